@@ -47,7 +47,7 @@ _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
     [
         "abnet.jobs.assign",
-        "abnet.jobs.life.freeze",
+        "abnet.jobs.designing.freeze",
         "abnet.jobs.spec_file",
         "abnet.cli.text",
         "abnet_adapters.postgresql",

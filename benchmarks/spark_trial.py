@@ -15,8 +15,8 @@ import abnet
 from abnet.design.design import Design
 from abnet.graph.graph import Graph
 from abnet.jobs.assign import assign
-from abnet.jobs.life.recommendation import design_options
-from abnet.jobs.life.subjects import stored_assignment
+from abnet.jobs.designing.recommendation import design_options
+from abnet.jobs.measurement.subjects import stored_assignment
 from abnet.jobs.spec_file import load_spec
 from abnet.jobs.state.experiment import load_experiment
 from abnet.jobs.state.store import run_job

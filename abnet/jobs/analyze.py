@@ -14,10 +14,15 @@ import pyarrow as pa
 from abnet.analysis.analyze import analyze as estimate
 from abnet.analysis.outcomes import before_columns
 from abnet.analysis.results import Check, Results, worst_first
-from abnet.jobs.life import checks
-from abnet.jobs.life.periods import Period, moment_text, period_of
-from abnet.jobs.life.subjects import Subjects, drawn_subjects, external_subjects, with_columns
-from abnet.jobs.life.triggers import Triggered, triggered_users
+from abnet.jobs.measurement import checks
+from abnet.jobs.measurement.periods import Period, moment_text, period_of
+from abnet.jobs.measurement.subjects import (
+    Subjects,
+    drawn_subjects,
+    external_subjects,
+    with_columns,
+)
+from abnet.jobs.measurement.triggers import Triggered, triggered_users
 from abnet.jobs.report_file import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.sources.outcomes import Outcomes, group_by_source, load_outcomes
 from abnet.jobs.spec import Spec

@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from abnet.jobs.designing.settings import analysis_plan, refuse_changes, refuse_external
 from abnet.jobs.distributed.engine import refuse_design
-from abnet.jobs.life.members import new_pins, pinned_rows, randomized_rows, stored_pins
-from abnet.jobs.life.neighbours import Neighbours, load_neighbours
-from abnet.jobs.life.newcomers import find_newcomers
-from abnet.jobs.life.roster import Clusters, Frozen, Roster
-from abnet.jobs.life.settings import analysis_plan, refuse_changes, refuse_external
-from abnet.jobs.life.traffic import advance, reserve
+from abnet.jobs.enrolment.layers import Neighbours, load_neighbours
+from abnet.jobs.enrolment.members import new_pins, pinned_rows, randomized_rows, stored_pins
+from abnet.jobs.enrolment.newcomers import find_newcomers
+from abnet.jobs.enrolment.roster import Clusters, Frozen, Roster
+from abnet.jobs.enrolment.traffic import advance, reserve
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.erased import is_erased
 from abnet.jobs.state.experiment import (
@@ -100,7 +100,7 @@ def _start(
         return start_on(store.engine, spec, store, reopened, neighbours, pins, as_of)
     if reopened:
         return reopened
-    from abnet.jobs.life.freeze import freeze
+    from abnet.jobs.designing.freeze import freeze
 
     return freeze(spec, store, neighbours, as_of)
 

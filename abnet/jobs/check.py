@@ -13,8 +13,8 @@ from abnet.design.affinity import require_eligible_friends
 from abnet.graph.graph import Graph
 from abnet.graph.traits import encode_traits
 from abnet.jobs.assign import checked_state
-from abnet.jobs.life.inputs import read_graph
-from abnet.jobs.life.members import new_pins, stored_pins
+from abnet.jobs.designing.inputs import read_graph
+from abnet.jobs.enrolment.members import new_pins, stored_pins
 from abnet.jobs.sources.outcomes import load_outcomes
 from abnet.jobs.sources.users import load_assignment
 from abnet.jobs.spec import Spec

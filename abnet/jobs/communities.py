@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from abnet.communities.result import Communities
-from abnet.jobs.distributed.engine import Bulk
-from abnet.jobs.life.inputs import (
+from abnet.jobs.designing.inputs import (
     communities_fingerprint,
     communities_of,
     read_graph,
     stored_communities,
 )
+from abnet.jobs.distributed.engine import Bulk
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.snapshot import user_rows
 from abnet.jobs.state.store import Rows, Store, run_job

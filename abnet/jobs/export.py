@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from abnet.analysis.results import Check
 from abnet.errors import SpecError, suggest
-from abnet.jobs.life.settings import refuse_external
+from abnet.jobs.designing.settings import refuse_external
 from abnet.jobs.platforms import PLATFORMS, create_views, publish_totals
 from abnet.jobs.sources.cells import FORMULA_START
 from abnet.jobs.spec import Spec

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from abnet.errors import SpecError
-from abnet.jobs.life.inputs import coefficient_rows, communities_of, lcanr_options, read_graph
+from abnet.jobs.designing.inputs import coefficient_rows, communities_of, lcanr_options, read_graph
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.snapshot import user_rows
 from abnet.jobs.state.store import Store, run_job

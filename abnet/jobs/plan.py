@@ -8,12 +8,12 @@ from typing import Any
 from abnet.design.options import DesignOptions
 from abnet.graph.graph import Graph
 from abnet.jobs.communities import store_communities
-from abnet.jobs.life.history import read_history
-from abnet.jobs.life.inputs import communities_of, fit_ties, read_graph
-from abnet.jobs.life.neighbours import Neighbours, load_neighbours
-from abnet.jobs.life.newcomers import layer_clusters
-from abnet.jobs.life.recommendation import design_options, stored_form
-from abnet.jobs.life.settings import refuse_external
+from abnet.jobs.designing.history import read_history
+from abnet.jobs.designing.inputs import communities_of, fit_ties, read_graph
+from abnet.jobs.designing.recommendation import design_options, stored_form
+from abnet.jobs.designing.settings import refuse_external
+from abnet.jobs.enrolment.layers import Neighbours, load_neighbours
+from abnet.jobs.enrolment.newcomers import layer_clusters
 from abnet.jobs.report_file import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.store import Store, run_job

@@ -18,9 +18,9 @@ from abnet.analysis.outcomes import OutcomeTable, value_columns
 from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
 from abnet.errors import SpecError
-from abnet.jobs.life import checks
-from abnet.jobs.life.periods import period_of, phase_starts
-from abnet.jobs.life.subjects import stored_assignment
+from abnet.jobs.measurement import checks
+from abnet.jobs.measurement.periods import period_of, phase_starts
+from abnet.jobs.measurement.subjects import stored_assignment
 from abnet.jobs.sources.measures import USER_ID
 from abnet.jobs.sources.outcomes import load_outcomes
 from abnet.jobs.spec import Spec

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from abnet.jobs.life.traffic import width
+from abnet.jobs.enrolment.traffic import width
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import arm_counts, find_experiment
 from abnet.jobs.state.store import Store, run_job

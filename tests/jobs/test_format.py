@@ -13,7 +13,7 @@ import pytest
 
 from abnet.jobs.analyze import analyze
 from abnet.jobs.assign import assign
-from abnet.jobs.life.subjects import stored_assignment
+from abnet.jobs.measurement.subjects import stored_assignment
 from abnet.jobs.spec import as_moment
 from abnet.jobs.state.experiment import load_experiment
 from abnet.jobs.state.store import run_job

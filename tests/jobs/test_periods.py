@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from abnet.jobs.life.periods import period_of
+from abnet.jobs.measurement.periods import period_of
 from abnet.jobs.spec import Spec
 
 DAY = timedelta(1)

@@ -18,9 +18,9 @@ from abnet.errors import DataError
 from abnet.graph.graph import Graph
 from abnet.jobs.distributed.engine import Engine, refuse
 from abnet.jobs.distributed.inputs import Inputs
-from abnet.jobs.life.members import stored_pins
-from abnet.jobs.life.periods import Period
-from abnet.jobs.life.subjects import Subjects, assignment_of, pinned_arms, subjects_of
+from abnet.jobs.enrolment.members import stored_pins
+from abnet.jobs.measurement.periods import Period
+from abnet.jobs.measurement.subjects import Subjects, assignment_of, pinned_arms, subjects_of
 from abnet.jobs.sources.measures import group_by_source
 from abnet.jobs.sources.outcomes import Loader, Outcomes
 from abnet.jobs.sources.relations import Relation

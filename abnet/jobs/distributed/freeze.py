@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from abnet.jobs.designing.freeze import record
+from abnet.jobs.designing.recommendation import design_options
 from abnet.jobs.distributed.engine import Bulk, Engine, refuse
 from abnet.jobs.distributed.inputs import Inputs, Loaded
 from abnet.jobs.distributed.roster import RemoteRoster
-from abnet.jobs.life.freeze import record
-from abnet.jobs.life.neighbours import Neighbours
-from abnet.jobs.life.recommendation import design_options
-from abnet.jobs.life.roster import Clusters, Frozen, Roster
+from abnet.jobs.enrolment.layers import Neighbours
+from abnet.jobs.enrolment.roster import Clusters, Frozen, Roster
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.snapshot import snapshot_details, trait_rows, user_rows
 from abnet.jobs.state.store import Store
@@ -50,7 +50,7 @@ def start_on(
 
 
 def _freeze(inputs: Inputs, neighbours: Neighbours, as_of: datetime) -> Frozen:
-    """As `life.freeze`, with the roster left empty and its rows in `bulk`."""
+    """As `designing.freeze`, with the roster left empty and its rows in `bulk`."""
     spec, store, engine = inputs.spec, inputs.store, inputs.engine
     loaded, request, coarse = _coarse(inputs, as_of)
     used = [spec.users.baseline, *spec.users.covariates, *(spec.analysis.covariates or ())]

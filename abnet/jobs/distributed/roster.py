@@ -15,8 +15,8 @@ from abnet.graph.graph import Graph
 from abnet.graph.ids import TEXT, locate
 from abnet.jobs.distributed.engine import Bulk
 from abnet.jobs.distributed.inputs import Inputs
-from abnet.jobs.life.members import randomized_rows
-from abnet.jobs.life.roster import Clusters, Frozen, Roster
+from abnet.jobs.enrolment.members import randomized_rows
+from abnet.jobs.enrolment.roster import Clusters, Frozen, Roster
 from abnet.jobs.memory import require_room
 from abnet.jobs.state.experiment import Experiment
 from abnet.jobs.state.snapshot import numbered

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
 from abnet.graph.ids import TEXT, locate
-from abnet.jobs.life.periods import DAY, Period, moment_text
-from abnet.jobs.life.settings import FROZEN_OPTIONS, analysis_plan, changed_keys
+from abnet.jobs.designing.settings import FROZEN_OPTIONS, analysis_plan, changed_keys
+from abnet.jobs.measurement.periods import DAY, Period, moment_text
 from abnet.jobs.sources.times import Span
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment, member_counts

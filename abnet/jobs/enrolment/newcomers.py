@@ -11,9 +11,9 @@ from abnet.design.blocks import strongest
 from abnet.design.newcomers import place_new_users
 from abnet.graph.graph import Graph
 from abnet.graph.ids import locate
-from abnet.jobs.life.arrivals import read_arrivals
-from abnet.jobs.life.neighbours import Neighbours
-from abnet.jobs.life.roster import Roster
+from abnet.jobs.enrolment.arrivals import read_arrivals
+from abnet.jobs.enrolment.layers import Neighbours
+from abnet.jobs.enrolment.roster import Roster
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment, Layer
 from abnet.jobs.state.store import Store

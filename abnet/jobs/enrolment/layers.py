@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from abnet.errors import SpecError
-from abnet.jobs.life.roster import Clusters, Roster
+from abnet.jobs.enrolment.roster import Clusters, Roster
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment, Layer, experiment_names, load_experiment
 from abnet.jobs.state.store import Store

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from abnet.errors import SpecError
 from abnet.graph.ids import TEXT, locate
-from abnet.jobs.life.roster import Clusters, Roster
-from abnet.jobs.life.traffic import first_phase, is_held_out
+from abnet.jobs.enrolment.roster import Clusters, Roster
+from abnet.jobs.enrolment.traffic import first_phase, is_held_out
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.erased import is_erased
 from abnet.jobs.state.experiment import Experiment

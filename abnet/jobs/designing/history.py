@@ -5,7 +5,7 @@ from math import ceil
 from typing import Any
 
 from abnet.graph.graph import Graph
-from abnet.jobs.life.periods import DAY
+from abnet.jobs.measurement.periods import DAY
 from abnet.jobs.sources.outcomes import Outcomes, load_outcomes, measures_of
 from abnet.jobs.spec import OptionalSource, OutcomesSource, Spec, SpecMetric
 from abnet.jobs.warehouse import MissingTableError, Warehouse

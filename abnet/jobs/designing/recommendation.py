@@ -10,9 +10,9 @@ import pyarrow as pa
 from abnet.design.design import Design
 from abnet.design.options import DesignOptions
 from abnet.graph.graph import Graph
-from abnet.jobs.life.inputs import lcanr_options
-from abnet.jobs.life.periods import moment_text
-from abnet.jobs.life.settings import settings_of
+from abnet.jobs.designing.inputs import lcanr_options
+from abnet.jobs.designing.settings import settings_of
+from abnet.jobs.measurement.periods import moment_text
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.snapshot import fingerprint, load_users, nullable, numbered
 from abnet.jobs.state.store import Store

@@ -10,12 +10,12 @@ from abnet.communities.result import Communities
 from abnet.design.build import design_experiment
 from abnet.design.design import Design
 from abnet.design.draw import DRAW_VERSION
-from abnet.jobs.life.inputs import communities_of, fit_ties, read_graph
-from abnet.jobs.life.neighbours import Neighbours
-from abnet.jobs.life.newcomers import layer_clusters
-from abnet.jobs.life.recommendation import Recommendation, design_options, recommendation
-from abnet.jobs.life.roster import Clusters, Frozen, Roster
-from abnet.jobs.life.settings import analysis_plan, settings_of
+from abnet.jobs.designing.inputs import communities_of, fit_ties, read_graph
+from abnet.jobs.designing.recommendation import Recommendation, design_options, recommendation
+from abnet.jobs.designing.settings import analysis_plan, settings_of
+from abnet.jobs.enrolment.layers import Neighbours
+from abnet.jobs.enrolment.newcomers import layer_clusters
+from abnet.jobs.enrolment.roster import Clusters, Frozen, Roster
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment, Layer
 from abnet.jobs.state.snapshot import snapshot_rows, user_rows

@@ -16,8 +16,8 @@ from abnet.analysis.health import uneven
 from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
 from abnet.graph.traits import encode_traits
-from abnet.jobs.life import checks
-from abnet.jobs.life.periods import Period
+from abnet.jobs.measurement import checks
+from abnet.jobs.measurement.periods import Period
 from abnet.jobs.sources.outcomes import load_outcomes
 from abnet.jobs.spec import MeanMetric, Spec
 from abnet.jobs.warehouse import Warehouse

@@ -15,12 +15,12 @@ from abnet.errors import SpecError
 from abnet.graph.graph import Graph
 from abnet.graph.ids import TEXT, locate
 from abnet.graph.users import read_user_rows
-from abnet.jobs.life import checks
-from abnet.jobs.life.inputs import communities_of, read_graph
-from abnet.jobs.life.members import stored_pins
-from abnet.jobs.life.periods import Period
-from abnet.jobs.life.roster import Clusters
-from abnet.jobs.life.traffic import first_phase
+from abnet.jobs.designing.inputs import communities_of, read_graph
+from abnet.jobs.enrolment.members import stored_pins
+from abnet.jobs.enrolment.roster import Clusters
+from abnet.jobs.enrolment.traffic import first_phase
+from abnet.jobs.measurement import checks
+from abnet.jobs.measurement.periods import Period
 from abnet.jobs.memory import require_room
 from abnet.jobs.sources.users import load_assignment, read_users
 from abnet.jobs.spec import Spec

@@ -1,1 +1,0 @@
-"""The life of an experiment: freezing it, raising its traffic and admitting new users."""
