@@ -78,26 +78,31 @@ class Doubt:
     """(F, F)"""
 
 
-def average_shapes(evidence: Evidence) -> tuple[np.ndarray, Doubt, Doubt]:
-    """The shapes' contributions (F,), with the doubt toward zero and away from it."""
-    families = []
-    for models in _models(evidence.two_sided):
-        values, vectors = np.linalg.eigh(evidence.information[models[:, :, None], models[:, None]])
-        axes = vectors.transpose(0, 2, 1) @ np.eye(len(SHAPES))[models]
-        families.append(Family(axes, np.maximum(values, 0)))
-    size, far = evidence.size, _if_all_spillover(evidence)
-    near = min(np.hypot(size, evidence.error / max(evidence.recovered, 1e-3)), far)
-    # The less of the spillover a design holds, the more noise a wrong shape brings.
-    size *= np.clip(evidence.recovered / LOW_PURITY, 0.6, 1)
-    if evidence.two_sided:  # In a market, one user's whole gain may well be another's loss.
-        size = near = far = 2 * far
-    estimate, _ = posterior(evidence, families, SPARSE, size)
-    inward, outward = (posterior(evidence, families, CAUTIOUS, width) for width in (near, far))
-    return (
-        estimate,
-        Doubt(inward[0] - estimate, inward[1]),
-        Doubt(outward[0] - estimate, outward[1]),
-    )
+class Averaging:
+    """Every model's fit to the evidence, to be weighed under one prior or another."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.families = evidence, []
+        for models in _models(evidence.two_sided):
+            information = evidence.information[models[:, :, None], models[:, None]]
+            values, vectors = np.linalg.eigh(information)
+            axes = vectors.transpose(0, 2, 1) @ np.eye(len(SHAPES))[models]
+            self.families.append(Family(axes, np.maximum(values, 0)))
+        size, far = evidence.size, _if_all_spillover(evidence)
+        near = min(np.hypot(size, evidence.error / max(evidence.recovered, 1e-3)), far)
+        # The less of the spillover a design holds, the more noise a wrong shape brings.
+        size *= np.clip(evidence.recovered / LOW_PURITY, 0.6, 1)
+        if evidence.two_sided:  # In a market, one user's whole gain may well be another's loss.
+            size = near = far = 2 * far
+        self.cautious_widths = near, far
+        self.estimate = posterior(evidence, self.families, SPARSE, size)[0]
+        """(F,) the shapes' contributions."""
+
+    def doubt(self, *, outward: bool) -> Doubt:
+        """For the end of the interval that is far from zero, or for the near one."""
+        width = self.cautious_widths[outward]
+        mean, covariance = posterior(self.evidence, self.families, CAUTIOUS, width)
+        return Doubt(mean - self.estimate, covariance)
 
 
 def posterior(

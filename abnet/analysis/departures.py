@@ -5,7 +5,6 @@ in every shape, and have one of several widths; each possibility is weighed by h
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy.special import softmax
@@ -15,6 +14,8 @@ from abnet.analysis.shapes import COUNT, SHAPES, SHARE
 DIRECTIONS = {(SHARE,): 0.5, (COUNT,): 0.25, tuple(range(len(SHAPES))): 0.25}
 WIDTHS = {0.1: 0.55, 0.3: 0.35, 1.0: 0.09, 3.0: 0.01}
 """In multiples of the strata's plain effects. Both tables give prior weights."""
+LEAST_RIDGE = 1e-9
+"""Relative to the information, so that an outcome with no noise still has a fit."""
 
 
 @dataclass(frozen=True)
@@ -45,34 +46,41 @@ def weigh_departures(
     strata, shapes = score.shape
     if strata == 1:
         return Departures(np.ones(1), np.zeros((1, 1, shapes, shapes)))
-    options = list(product(DIRECTIONS.items(), WIDTHS.items()))
-    gains, fits = np.zeros((len(options), strata, shapes, shapes)), np.zeros(len(options))
-    for place, ((direction, chance), (width, weight)) in enumerate(options):
-        block = np.ix_(range(strata), direction, direction)
-        ridge = noise * len(direction) / (size * width) ** 2
-        gains[place][block], own = _ridge_fit(information[block], score[:, direction], ridge, noise)
-        # The shared shape is left free, so that departures are not credited with explaining it.
-        rest = shared_part(information, score, gains[place])
-        fits[place] = own + _ridge_fit(*rest, noise / size**2, noise)[1] + np.log(chance * weight)
-    return Departures(softmax(fits), gains)
+    widths, weights = np.array([*WIDTHS.items()]).T
+    gains = np.zeros((len(DIRECTIONS), len(WIDTHS), strata, shapes, shapes))
+    fits = np.log(np.outer([*DIRECTIONS.values()], weights))
+    for place, direction in enumerate(map(np.array, DIRECTIONS)):
+        ridge = noise * len(direction) / (size * widths[:, None]) ** 2
+        block = information[:, direction[:, None], direction]
+        ridge = np.maximum(ridge, LEAST_RIDGE * np.abs(block).max())
+        inverse, own = _ridge_fit(block, score[:, direction], ridge, noise)
+        gains[place][..., direction[:, None], direction] = inverse
+        fits[place] += own.sum(axis=1)
+    gains = gains.reshape(fits.size, strata, shapes, shapes)
+    # The shared shape is left free, so that departures are not credited with explaining it.
+    rest, left = shared_part(information, score, gains)
+    ridge = np.maximum(noise / size**2, LEAST_RIDGE * np.abs(rest).max(axis=(1, 2)))
+    return Departures(softmax(fits.ravel() + _ridge_fit(rest, left, ridge, noise)[1]), gains)
 
 
 def shared_part(
     information: np.ndarray, score: np.ndarray, gain: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """All strata's information (F, F) and score (F,), once departures have taken their part."""
+    """All strata's information (..., F, F) and score (..., F), less what departures take.
+
+    `gain` is (..., K, F, F).
+    """
     taken = information @ gain
-    left = score - np.einsum("kfg,kg->kf", taken, score)
-    return (information - taken @ information).sum(axis=0), left.sum(axis=0)
+    left = score - np.einsum("...kfg,kg->...kf", taken, score)
+    return (information - taken @ information).sum(axis=-3), left.sum(axis=-2)
 
 
 def _ridge_fit(
-    information: np.ndarray, score: np.ndarray, ridge: float, noise: float
-) -> tuple[np.ndarray, float]:
-    """The inverse of the penalised information, and the log Bayes factor against no effect."""
-    # The floor keeps an outcome with no noise from making this singular.
-    ridge = max(ridge, 1e-9 * np.abs(information).max())
-    penalised = information + ridge * np.eye(score.shape[-1])
-    inverse = np.linalg.inv(penalised)
-    explained = np.einsum("...f,...fg,...g->...", score, inverse, score) / noise
-    return inverse, float((explained - np.linalg.slogdet(penalised / ridge)[1]).sum() / 2)
+    information: np.ndarray, score: np.ndarray, ridge: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inverses of the penalised information, and the log Bayes factors against no effect."""
+    values, vectors = np.linalg.eigh(information)
+    values, ridge = np.maximum(values, 0), ridge[..., None]
+    inverse = (vectors / (values + ridge)[..., None, :]) @ np.swapaxes(vectors, -1, -2)
+    explained = np.einsum("...fg,...f->...g", vectors, score) ** 2 / (values + ridge) / noise
+    return inverse, (explained - np.log1p(values / ridge)).sum(axis=-1) / 2

@@ -14,8 +14,9 @@ import numpy as np
 from abnet.analysis.difference import CovariateSums, compare_arms
 from abnet.analysis.estimates import Estimate
 from abnet.analysis.exposure import Batch, Coins
+from abnet.analysis.findings import Findings, find
 from abnet.analysis.panels import Column
-from abnet.analysis.regression import Fit, Terms, fit_spillover, partial_out
+from abnet.analysis.regression import Fit, Terms, fit_spillover
 from abnet.analysis.sums import (
     Combinations,
     Layout,
@@ -25,7 +26,7 @@ from abnet.analysis.sums import (
     sum_products,
     sum_scores,
 )
-from abnet.analysis.variance import Cells, Findings, find
+from abnet.analysis.variance import Cells
 from abnet.design.clusters import effective_count
 
 Passes = Callable[[Callable[[Batch, Values], Any]], dict[int, list[Any]]]
@@ -145,24 +146,14 @@ def _regress(
 ) -> tuple[list[Scores], list[list[Findings]]]:
     """Exposure regression on strata of communities: their scores, and findings by outcome."""
     layout = job.layout
-    totals = [Products.total([products[community] for community in stratum]) for stratum in strata]
-    plain, damped, launch = (
-        np.array([getattr(total, name) for total in totals])
-        for name in ("plain", "damped", "launch")
-    )
+    stacked = Products.stacked(products, strata)
+    plain = stacked.plain
     shape = (len(strata), layout.treatments, len(job.columns), plain.shape[1])
     residual, unspilled, influence = np.zeros((3, *shape))
     fits = {}
     for treatment, (outcome, column) in product(range(layout.treatments), enumerate(job.columns)):
         terms = Terms.of(layout, treatment, outcome, column.main, column.traits + column.friends)
-        fit = fits[treatment, outcome] = Fit(
-            terms,
-            partial_out(plain, terms),
-            partial_out(damped, terms),
-            launch[:, 0] / launch[:, 0].sum(),
-            launch[:, 1:] / launch[:, :1],
-            plain[:, 0, 0],
-        )
+        fit = fits[treatment, outcome] = Fit.of(stacked, terms)
         # Residuals need slopes before the noise is known, so these take users as independent.
         noise = fit.noise
         rough = fit_spillover(

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from abnet.analysis.averaging import Doubt, Evidence, average_shapes
+from abnet.analysis.averaging import Averaging, Doubt, Evidence
 from abnet.analysis.departures import shared_part, weigh_departures
 from abnet.analysis.shapes import SHARE
-from abnet.analysis.sums import Layout
+from abnet.analysis.sums import Layout, Products
 
 MAIN_RIDGE = 0.1
 RIDGE = 10.0
@@ -124,6 +124,14 @@ class Fit:
     users: np.ndarray
     """(K,) weighted, with outcomes."""
 
+    @classmethod
+    def of(cls, strata: Products, terms: Terms) -> "Fit":
+        """`strata` are stacked."""
+        users, features = strata.launch[:, :1], strata.launch[:, 1:]
+        plain, damped = partial_out(strata.plain, terms), partial_out(strata.damped, terms)
+        share = users[:, 0] / users.sum()
+        return cls(terms, plain, damped, share, features / users, strata.plain[:, 0, 0])
+
     @property
     def plain_effect(self) -> np.ndarray:
         return self.plain.coefficients[:, 1, -1]
@@ -169,13 +177,18 @@ class Fit:
 class Spillover:
     slopes: np.ndarray
     """(K, F) each feature's coefficient in each stratum."""
-    inward: Doubt
-    outward: Doubt
-    """About the part that strata share, for the interval's ends near zero and far from it."""
+    shared: Averaging | None
+    """Behind the part that strata share. None if there is nothing to fit."""
     carried: np.ndarray
     """(K, F, F) turns a stratum's moves into weights on that doubt; its departure has the rest."""
     own_error: np.ndarray
     """(K, F, F) the errors of the departures."""
+
+    def doubt(self, *, outward: bool) -> Doubt:
+        """About the shared part, for the interval's end that is far from zero or near it."""
+        if self.shared is None:
+            return Doubt(self.slopes[0], self.own_error[0])
+        return self.shared.doubt(outward=outward)
 
     def separate_variance(self, moves: np.ndarray) -> np.ndarray:
         """(K,) the error of each stratum's slopes times its `moves`, where it is its own."""
@@ -188,8 +201,7 @@ def fit_spillover(fit: Fit, noise: float, plain_variance: float, two_sided: bool
     size = np.sqrt((fit.share @ fit.plain_effect) ** 2 + plain_variance)
     if not shapes or size == 0:
         nothing = np.zeros((strata, shapes, shapes))
-        sure = Doubt(np.zeros(shapes), nothing[0])
-        return Spillover(np.zeros((strata, shapes)), sure, sure, nothing, nothing)
+        return Spillover(np.zeros((strata, shapes)), None, nothing, nothing)
     moves = fit.share @ fit.launch
     unit = np.divide(fit.room, moves, out=np.zeros(shapes), where=moves > 1e-6)
     units = np.outer(unit, unit)
@@ -208,7 +220,7 @@ def fit_spillover(fit: Fit, noise: float, plain_variance: float, two_sided: bool
         fit.recovered,
         two_sided,
     )
-    shared, inward, outward = average_shapes(evidence)
-    own, own_error = departures.given(score - information @ shared, noise)
+    shared = Averaging(evidence)
+    own, own_error = departures.given(score - information @ shared.estimate, noise)
     carried = (np.eye(shapes) - information @ gain) * unit
-    return Spillover((shared + own) * unit, inward, outward, carried, own_error * units)
+    return Spillover((shared.estimate + own) * unit, shared, carried, own_error * units)

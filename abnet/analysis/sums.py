@@ -87,6 +87,17 @@ class Products:
             np.unique(np.concatenate([part.clusters for part in parts])),
         )
 
+    @classmethod
+    def stacked(cls, by_community: dict[int, Self], strata: list[list[int]]) -> Self:
+        """The totals of strata of communities, with the stratum as a first axis."""
+        totals = [cls.total([by_community[label] for label in stratum]) for stratum in strata]
+        return cls(
+            np.array([total.plain for total in totals]),
+            np.array([total.damped for total in totals]),
+            np.array([total.launch for total in totals]),
+            np.concatenate([total.clusters for total in totals]),
+        )
+
 
 def sum_products(batch: Batch, values: Values, layout: Layout) -> Products:
     columns = layout.matrix(batch, values)

@@ -47,8 +47,10 @@ class Tables:
         frame = pd.DataFrame(rows, columns=list(EFFECT_COLUMNS), dtype=object)
         frame["note"] = pd.Series([row.get("note") for row in rows], dtype=object)
         frame = frame.astype(EFFECT_COLUMNS)
-        families = frame.groupby([frame.estimator, frame.community.isna()]).p_value
-        frame["p_adjusted"] = families.transform(holm)
+        adjusted, p_values = np.empty(len(frame)), frame.p_value.to_numpy()
+        for family in frame.groupby([frame.estimator, frame.community.isna()]).indices.values():
+            adjusted[family] = holm(p_values[family])
+        frame["p_adjusted"] = adjusted
         return frame
 
     def part_frame(self) -> pd.DataFrame:
@@ -167,11 +169,12 @@ class Tables:
         }
 
 
-def holm(p_values: pd.Series) -> pd.Series:
-    """Holm's (1979) step-down adjustment, which holds under any dependence."""
-    ordered = p_values.dropna().sort_values()
-    adjusted = (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1)
-    return adjusted.reindex(p_values.index)
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's (1979) step-down adjustment, which holds under any dependence. NaN stays NaN."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
 
 
 def _comparable(effects: MetricEffects, place: int) -> tuple[list[int], list[Estimate], np.ndarray]:

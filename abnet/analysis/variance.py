@@ -7,14 +7,16 @@ scaled by a design effect. That comes from scoring each cluster by everyone its 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from abnet.analysis.averaging import Doubt
 from abnet.analysis.estimates import Estimate
 from abnet.analysis.exposure import Coins
-from abnet.analysis.regression import Fit, Spillover, fit_spillover
-from abnet.analysis.shapes import BETWEEN, IS_SPILLOVER, SHARE
-from abnet.analysis.sums import Layout, Scores
+from abnet.analysis.regression import Fit, fit_spillover
+from abnet.analysis.shapes import SHARE
+from abnet.analysis.sums import Scores
 from abnet.design.clusters import effective_count
 
 
@@ -65,109 +67,88 @@ class Cells:
         return np.bincount(self.cluster, values * weights[self.stratum])
 
 
-@dataclass(frozen=True)
-class Findings:
-    """All that exposure regression says of one outcome and one treatment."""
+class Errors:
+    """The effects of the (treatment, outcome) at `place`, and the error of any sum of them.
 
-    overall: Estimate
-    strata: list[Estimate]
-    separate_variance: np.ndarray
-    """(K,) the part of each stratum's variance that it does not share with the others."""
-    parts: dict[str, Estimate]
-    spillover_p: float
-    recovered: float
-
-
-def find(
-    fit: Fit,
-    cells: Cells,
-    products: np.ndarray,
-    layout: Layout,
-    place: tuple[int, int],
-    two_sided: bool,
-) -> Findings:
-    """Effects with their errors, for the (treatment, outcome) at `place`."""
-    treatment, outcome = place
-    sums = cells.scores.residuals[:, :, treatment, outcome]
-    spent = np.sqrt(fit.users / np.maximum(fit.users - fit.plain.controls, 1))
-    own = sums[:, 0] * cells.jackknife * spent[cells.stratum]
-    leverage = _leverage(cells, place) * np.isin(cells.arm, (0, treatment + 1))
-    reach = np.zeros(len(own))
-    noise = 0.0
-    if layout.shapes:
-        seen = fit.damped.coefficients[cells.stratum, 1, SHARE]
-        reach = cells.coin[:, treatment] * (sums[:, 2] - seen * sums[:, 1])
-        noise = _noise(fit, cells, reach, place)
-    plain_variance = float(np.square(cells.merged(own, fit.share)).sum())
-    spillover = fit_spillover(fit, noise, plain_variance, two_sided)
-    reach = cells.merged(reach, np.ones(len(fit.share)))
-    unseen = fit.unseen
-    effects = fit.plain_effect + (unseen * spillover.slopes).sum(axis=1)
-    control, control_variance = _untreated(fit, spillover, products, layout, treatment)
-
-    def estimate(weights: np.ndarray, moves: np.ndarray, value: float, part: str = "") -> Estimate:
-        """`moves` (K, F) multiply the slopes. Only spillover has no plain effect in it."""
-        scores = cells.merged(own, weights) * (part != "spillover")
-        variance, outward = scores @ scores, 0.0
-        if layout.shapes:
-            move = np.einsum("k,kfg,kg->f", weights, spillover.carried, moves)
-            open_error, outward = _doubt(spillover, move, value, not part)
-            linear = weights @ moves[:, SHARE]
-            # The slope's noise moves with the plain effect's, but only as far as it is used.
-            information = max(fit.damped.remainder[:, SHARE, SHARE].sum(), 1e-12)
-            used = np.sqrt(min(open_error, linear**2 * noise / information))
-            together = np.sign(linear) * (scores @ reach) / (np.linalg.norm(reach) or 1.0)
-            variance += open_error + 2 * used * max(together, 0)
-            variance += weights**2 @ spillover.separate_variance(moves)
-        parts = cells.merged(leverage, weights**2)
-        # The untreated mean errs against the effect, by the control's part of the variance.
-        shared = variance * (
-            cells.merged(leverage * (cells.arm == 0), weights**2).sum() / parts.sum()
-        )
-        return Estimate(
-            float(value),
-            float(variance),
-            max(effective_count(parts) - 1, 1.0),
-            float(weights @ control),
-            float(shared + weights**2 @ control_variance),
-            float(-shared),
-            outward,
-        )
-
-    overall = estimate(fit.share, unseen, fit.share @ effects)
-    alone = np.eye(len(effects))
-    strata = [estimate(alone[k], unseen, effects[k]) for k in range(len(effects))]
-    separate = np.bincount(cells.stratum, own**2)
-    if not layout.shapes:
-        return Findings(overall, strata, separate, {}, np.nan, 1.0)
-    through_friends = fit.launch * IS_SPILLOVER
-    total = fit.share @ (through_friends * spillover.slopes).sum(axis=1)
-    parts = {
-        "direct": estimate(fit.share, unseen - through_friends, overall.value - total, "direct"),
-        "spillover": estimate(fit.share, through_friends, total, "spillover"),
-    }
-    parts |= _split(fit, spillover, parts["spillover"], noise)
-    # Only other clusters' coins are tested, as a user's own also carries the direct effect.
-    outside = cells.merged(cells.coin[:, treatment] * sums[:, 3], np.ones(len(effects)))
-    spillover_p = np.nan
-    if np.linalg.norm(outside) > 1e-4 * np.linalg.norm(sums[:, 1]):
-        spillover_p = Estimate(outside.sum(), outside @ outside, np.inf).p_value
-    separate += spillover.separate_variance(unseen)
-    return Findings(overall, strata, separate, parts, spillover_p, fit.recovered)
-
-
-def _doubt(
-    spillover: Spillover, move: np.ndarray, value: float, whole: bool
-) -> tuple[float, float]:
-    """The squared error of the shared shapes toward zero, and how much more it is away from zero.
-
-    A part of the effect may have either sign, so it gets the larger error at both ends.
+    A sum has a weight for each of the K strata. Its `moves` (K, F) multiply the slopes.
     """
-    inward, outward = spillover.inward, spillover.outward
-    miss = move @ inward.miss
-    near = max(move @ inward.covariance @ move, 0) + (miss * value < 0) * miss**2
-    far = max(move @ outward.covariance @ move + (move @ outward.miss) ** 2, near)
-    return (float(near), float(far - near)) if whole else (float(far), 0.0)
+
+    def __init__(self, fit: Fit, cells: Cells, place: tuple[int, int], two_sided: bool) -> None:
+        treatment, outcome = place
+        self.fit, self.cells, self.has_graph = fit, cells, fit.launch.size > 0
+        sums = cells.scores.residuals[:, :, treatment, outcome]
+        spent = np.sqrt(fit.users / np.maximum(fit.users - fit.plain.controls, 1))
+        self.own = sums[:, 0] * cells.jackknife * spent[cells.stratum]
+        """(c,) each cell's part in its stratum's plain error."""
+        self.leverage = _leverage(cells, place) * ((cells.arm == 0) | (cells.arm == treatment + 1))
+        reach, self.noise = np.zeros(len(self.own)), 0.0
+        if self.has_graph:
+            seen = fit.damped.coefficients[cells.stratum, 1, SHARE]
+            reach = cells.coin[:, treatment] * (sums[:, 2] - seen * sums[:, 1])
+            self.noise = _noise(fit, cells, reach, place)
+        self.reach = np.bincount(cells.cluster, reach)
+        plain_variance = float(np.square(cells.merged(self.own, fit.share)).sum())
+        self.spillover = fit_spillover(fit, self.noise, plain_variance, two_sided)
+        self.effects = fit.plain_effect + (fit.unseen * self.spillover.slopes).sum(axis=1)
+
+    @cached_property
+    def inward(self) -> Doubt:
+        return self.spillover.doubt(outward=False)
+
+    @cached_property
+    def outward(self) -> Doubt:
+        return self.spillover.doubt(outward=True)
+
+    def near_variance(self, weights: np.ndarray) -> float:
+        """Of a sum of the effects, for the end of its interval that decides significance."""
+        moves = self.fit.unseen
+        near, _ = self._shape_errors(weights, moves, weights @ self.effects, far=False)
+        return self._variance(weights, moves, near, self.cells.merged(self.own, weights))
+
+    def whole(self, weights: np.ndarray) -> Estimate:
+        value = float(weights @ self.effects)
+        near, far = self._shape_errors(weights, self.fit.unseen, value)
+        return Estimate(value, self.near_variance(weights), self.df(weights), outward=far - near)
+
+    def part(self, value: float, moves: np.ndarray, *, has_plain: bool) -> Estimate:
+        """A part of the global effect may have either sign, so both ends get the larger error."""
+        weights = self.fit.share
+        _, far = self._shape_errors(weights, moves, value)
+        scores = self.cells.merged(self.own, weights) * has_plain
+        return Estimate(value, self._variance(weights, moves, far, scores), self.df(weights))
+
+    def df(self, weights: np.ndarray) -> float:
+        return max(effective_count(self.cells.merged(self.leverage, weights**2)) - 1, 1.0)
+
+    def control_share(self, weights: np.ndarray) -> float:
+        """The control's part of the variance."""
+        parts = self.leverage * weights[self.cells.stratum] ** 2
+        return float(parts[self.cells.arm == 0].sum() / parts.sum())
+
+    def _shape_errors(
+        self, weights: np.ndarray, moves: np.ndarray, value: float, *, far: bool = True
+    ) -> tuple[float, float]:
+        """The squared error of the shared shapes toward zero and, if `far`, away from it."""
+        move = np.einsum("k,kfg,kg->f", weights, self.spillover.carried, moves)
+        miss = move @ self.inward.miss
+        near = float(max(move @ self.inward.covariance @ move, 0) + (miss * value < 0) * miss**2)
+        if not far:
+            return near, near
+        away = move @ self.outward.covariance @ move + (move @ self.outward.miss) ** 2
+        return near, float(max(away, near))
+
+    def _variance(
+        self, weights: np.ndarray, moves: np.ndarray, shape_error: float, scores: np.ndarray
+    ) -> float:
+        if not self.has_graph:
+            return float(scores @ scores)
+        linear = weights @ moves[:, SHARE]
+        # The slope's noise moves with the plain effect's, but only as far as it is used.
+        information = max(self.fit.damped.remainder[:, SHARE, SHARE].sum(), 1e-12)
+        used = np.sqrt(min(shape_error, linear**2 * self.noise / information))
+        together = np.sign(linear) * (scores @ self.reach) / (np.linalg.norm(self.reach) or 1.0)
+        separate = weights**2 @ self.spillover.separate_variance(moves)
+        return float(scores @ scores + shape_error + 2 * used * max(together, 0) + separate)
 
 
 def _leverage(cells: Cells, place: tuple[int, int]) -> np.ndarray:
@@ -200,49 +181,3 @@ def _noise(fit: Fit, cells: Cells, reach: np.ndarray, place: tuple[int, int]) ->
     scores = cells.merged(reach, np.ones(len(fit.share)))
     design_effect = scores @ scores / information / (weighted[-1] / spread[-1] or 1.0)
     return float(independent * max(design_effect, 1) * freedom)
-
-
-def _untreated(
-    fit: Fit, spillover: Spillover, products: np.ndarray, layout: Layout, treatment: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each stratum's mean with nobody treated, and the variance that covariates add to it."""
-    mean = products[:, 0] / products[:, :1, 0]
-    combination = fit.residual(spillover.slopes, mean.shape[1])
-    arms = 1 + np.arange(layout.treatments)
-    outcome = fit.terms.responses[-1]
-    treated = -(combination[:, arms] * mean[:, arms]).sum(axis=1)
-    for other in range(layout.treatments):
-        features = layout.features(other)
-        exposure = mean[:, features] + mean[:, layout.expected(other)]
-        treated -= (combination[:, features] * exposure).sum(axis=1)
-    covariates = fit.terms.flat[fit.terms.flat >= layout.first_covariate]
-    weights = combination[:, covariates]
-    square = np.einsum(
-        "kp,kpq,kq->k", weights, products[:, covariates[:, None], covariates], weights
-    )
-    explained = square / fit.users - (weights * mean[:, covariates]).sum(axis=1) ** 2
-    return mean[:, outcome] - treated, np.maximum(explained, 0) / fit.users
-
-
-def _split(fit: Fit, spillover: Spillover, whole: Estimate, noise: float) -> dict[str, Estimate]:
-    """Spillover within and between communities: by the share of ties, unless the data differ."""
-    every, crossing = fit.share @ fit.launch[:, [SHARE, BETWEEN]]
-    remainder = fit.damped.remainder
-    pair = remainder.sum(axis=0)[np.ix_([SHARE, BETWEEN], [SHARE, BETWEEN])]
-    overlap = pair[0, 1] / pair[0, 0] if pair[0, 0] > 0 else 0.0
-    information = pair[1, 1] - overlap * pair[0, 1]
-    if crossing <= 1e-6 or information <= 1e-6 * fit.users.sum():
-        return {}
-    weights = np.column_stack([-spillover.slopes, np.ones(len(remainder))])
-    score = np.einsum("kr,kr->", remainder[:, BETWEEN] - overlap * remainder[:, SHARE], weights)
-    gap = score / information + fit.share @ spillover.slopes[:, BETWEEN]
-    share = crossing / every
-    lever = crossing * (1 - share)
-    return {
-        f"spillover_{name}": Estimate(
-            float(part * whole.value + sign * lever * gap),
-            float(part**2 * whole.variance + lever**2 * noise / information),
-            whole.df,
-        )
-        for name, part, sign in (("within", 1 - share, -1), ("between", share, 1))
-    }

@@ -12,7 +12,7 @@ import numpy as np
 
 from abnet.analysis.exposure import HUB, Batch, Coins, build_batches
 from abnet.analysis.neighbourhoods import Influence
-from abnet.analysis.regression import Fit, Terms, partial_out
+from abnet.analysis.regression import Fit, Terms
 from abnet.analysis.shapes import SHAPES as FEATURES
 from abnet.analysis.sums import Layout, Products, sum_products
 from abnet.compiled import over_chunks
@@ -142,18 +142,10 @@ class Pilot:
             means[1] - means[0],
         )
 
-    def fits(self, strata: list[list[int]]) -> tuple[list[Fit], np.ndarray]:
-        """The regression for each shape, on strata of communities, and its cross-products."""
-        totals = [Products.total([self.products[label] for label in labels]) for labels in strata]
-        plain, damped, launch = (
-            np.array([getattr(total, name) for total in totals])
-            for name in ("plain", "damped", "launch")
-        )
-        shared = launch[:, 0] / launch[:, 0].sum(), launch[:, 1:] / launch[:, :1], plain[:, 0, 0]
-        return [
-            Fit(terms, partial_out(plain, terms), partial_out(damped, terms), *shared)
-            for terms in self.terms
-        ], plain
+    def fits(self, strata: list[list[int]]) -> list[Fit]:
+        """The regression for each shape, on strata of communities."""
+        stacked = Products.stacked(self.products, strata)
+        return [Fit.of(stacked, terms) for terms in self.terms]
 
 
 def _typical_draw(design: Design) -> Assignment:

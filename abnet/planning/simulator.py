@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 from abnet.analysis.exposure import Coins
 from abnet.analysis.shapes import SHARE
 from abnet.analysis.sums import Scores
-from abnet.analysis.variance import Cells, find
+from abnet.analysis.variance import Cells, Errors
 from abnet.design.blocks import block_size, form_blocks, main_community
 from abnet.design.draw import draw_arms
 from abnet.errors import DataError
@@ -85,7 +85,7 @@ class Simulator:
     def __init__(self, setting: Setting, pilot: Pilot, strata: list[list[int]], alpha: float):
         self.pilot, self.alpha = pilot, alpha
         self.two_sided = setting.graph.bipartite
-        fits, self.products = pilot.fits(strata)
+        fits = pilot.fits(strata)
         self.fits = dict(zip(SHAPES, fits, strict=True))
         self.squares = [np.sum([pilot.squares[label] for label in each], axis=0) for each in strata]
         self.sums = sums = Sums.of(setting, pilot, strata)
@@ -130,13 +130,12 @@ class Simulator:
         )
         if draw not in self._cells:
             self._cells[draw] = self._cells_of(draw)
-        found = find(
-            fit, self._cells[draw], self.products, self.pilot.layout, (0, 0), self.two_sided
-        )
-        value, variance, df = np.array(
-            [(each.value, each.variance, each.df) for each in (found.overall, *found.strata)]
+        errors = Errors(fit, self._cells[draw], (0, 0), self.two_sided)
+        weights = np.vstack([fit.share, np.eye(len(fit.share))])
+        variance, df = np.array(
+            [(errors.near_variance(each), errors.df(each)) for each in weights]
         ).T
-        return value, stdtrit(df, 1 - self.alpha / 2) * np.sqrt(variance)
+        return weights @ errors.effects, stdtrit(df, 1 - self.alpha / 2) * np.sqrt(variance)
 
     def _redraw(self) -> np.ndarray:
         """(draws, clusters), keeping the draws that leave every stratum something to compare."""

@@ -99,9 +99,11 @@ def test_an_early_look_is_wider_and_labelled(clustered, run, overall):
 
 
 def test_holm_agrees_with_statsmodels():
-    p_values = pd.Series([0.04, 0.001, np.nan, 0.3, 0.012, 0.9])
+    p_values = np.array([0.04, 0.001, np.nan, 0.3, 0.012, 0.9])
+    known = ~np.isnan(p_values)
+    assert np.isnan(holm(p_values)[~known]).all()
     np.testing.assert_allclose(
-        holm(p_values).dropna(), multipletests(p_values.dropna(), method="holm")[1]
+        holm(p_values)[known], multipletests(p_values[known], method="holm")[1]
     )
 
 

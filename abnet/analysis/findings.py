@@ -1,0 +1,122 @@
+"""What exposure regression reports: effects, their parts, the untreated mean, a spillover test."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from abnet.analysis.estimates import Estimate
+from abnet.analysis.regression import Fit, Spillover
+from abnet.analysis.shapes import BETWEEN, IS_SPILLOVER, SHARE
+from abnet.analysis.sums import Layout
+from abnet.analysis.variance import Cells, Errors
+
+
+@dataclass(frozen=True)
+class Findings:
+    """For one outcome and one treatment."""
+
+    overall: Estimate
+    strata: list[Estimate]
+    separate_variance: np.ndarray
+    """(K,) the part of each stratum's variance that it does not share with the others."""
+    parts: dict[str, Estimate]
+    spillover_p: float
+    recovered: float
+
+
+def find(
+    fit: Fit,
+    cells: Cells,
+    products: np.ndarray,
+    layout: Layout,
+    place: tuple[int, int],
+    two_sided: bool,
+) -> Findings:
+    """Effects with their errors, for the (treatment, outcome) at `place`."""
+    errors = Errors(fit, cells, place, two_sided)
+    control, control_variance = _untreated(fit, errors.spillover, products, layout, place[0])
+
+    def estimate(weights: np.ndarray) -> Estimate:
+        effect = errors.whole(weights)
+        # The untreated mean errs against the effect, by the control's part of the variance.
+        shared = effect.variance * errors.control_share(weights)
+        return replace(
+            effect,
+            control=float(weights @ control),
+            control_variance=float(shared + weights**2 @ control_variance),
+            covariance=-shared,
+        )
+
+    overall, *strata = map(estimate, [fit.share, *np.eye(len(fit.share))])
+    separate = np.bincount(cells.stratum, errors.own**2)
+    if not layout.shapes:
+        return Findings(overall, strata, separate, {}, np.nan, 1.0)
+    separate += errors.spillover.separate_variance(fit.unseen)
+    parts, spillover_p = _parts(errors, overall.value), _spillover_p(cells, place)
+    return Findings(overall, strata, separate, parts, spillover_p, fit.recovered)
+
+
+def _parts(errors: Errors, whole: float) -> dict[str, Estimate]:
+    fit, spillover = errors.fit, errors.spillover
+    through_friends = fit.launch * IS_SPILLOVER
+    total = float(fit.share @ (through_friends * spillover.slopes).sum(axis=1))
+    parts = {
+        "direct": errors.part(whole - total, fit.unseen - through_friends, has_plain=True),
+        "spillover": errors.part(total, through_friends, has_plain=False),
+    }
+    return parts | _split(fit, spillover, parts["spillover"], errors.noise)
+
+
+def _spillover_p(cells: Cells, place: tuple[int, int]) -> float:
+    """Only other clusters' coins are tested, as a user's own also carries the direct effect."""
+    sums = cells.scores.residuals[:, :, place[0], place[1]]
+    outside = np.bincount(cells.cluster, cells.coin[:, place[0]] * sums[:, 3])
+    if np.linalg.norm(outside) <= 1e-4 * np.linalg.norm(sums[:, 1]):
+        return np.nan
+    return Estimate(outside.sum(), outside @ outside, np.inf).p_value
+
+
+def _untreated(
+    fit: Fit, spillover: Spillover, products: np.ndarray, layout: Layout, treatment: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each stratum's mean with nobody treated, and the variance that covariates add to it."""
+    mean = products[:, 0] / products[:, :1, 0]
+    combination = fit.residual(spillover.slopes, mean.shape[1])
+    arms = 1 + np.arange(layout.treatments)
+    outcome = fit.terms.responses[-1]
+    treated = -(combination[:, arms] * mean[:, arms]).sum(axis=1)
+    for other in range(layout.treatments):
+        features = layout.features(other)
+        exposure = mean[:, features] + mean[:, layout.expected(other)]
+        treated -= (combination[:, features] * exposure).sum(axis=1)
+    covariates = fit.terms.flat[fit.terms.flat >= layout.first_covariate]
+    weights = combination[:, covariates]
+    square = np.einsum(
+        "kp,kpq,kq->k", weights, products[:, covariates[:, None], covariates], weights
+    )
+    explained = square / fit.users - (weights * mean[:, covariates]).sum(axis=1) ** 2
+    return mean[:, outcome] - treated, np.maximum(explained, 0) / fit.users
+
+
+def _split(fit: Fit, spillover: Spillover, whole: Estimate, noise: float) -> dict[str, Estimate]:
+    """Spillover within and between communities: by the share of ties, unless the data differ."""
+    every, crossing = fit.share @ fit.launch[:, [SHARE, BETWEEN]]
+    remainder = fit.damped.remainder
+    pair = remainder.sum(axis=0)[np.ix_([SHARE, BETWEEN], [SHARE, BETWEEN])]
+    overlap = pair[0, 1] / pair[0, 0] if pair[0, 0] > 0 else 0.0
+    information = pair[1, 1] - overlap * pair[0, 1]
+    if crossing <= 1e-6 or information <= 1e-6 * fit.users.sum():
+        return {}
+    weights = np.column_stack([-spillover.slopes, np.ones(len(remainder))])
+    score = np.einsum("kr,kr->", remainder[:, BETWEEN] - overlap * remainder[:, SHARE], weights)
+    gap = score / information + fit.share @ spillover.slopes[:, BETWEEN]
+    share = crossing / every
+    lever = crossing * (1 - share)
+    return {
+        f"spillover_{name}": Estimate(
+            float(part * whole.value + sign * lever * gap),
+            float(part**2 * whole.variance + lever**2 * noise / information),
+            whole.df,
+        )
+        for name, part, sign in (("within", 1 - share, -1), ("between", share, 1))
+    }
