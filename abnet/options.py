@@ -6,6 +6,15 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from abnet.errors import SpecError, suggest
 
+_PLAIN_WORDS = {
+    "missing": "required",
+    "model_type": "expected keys with values, as in {key: value}",
+    "tuple_type": "expected a list, as in [a, b]",
+    "float_parsing": "expected a number, such as 0.1",
+    "float_type": "expected a number, such as 0.1",
+}
+"""In place of pydantic's messages that speak of Python's types."""
+
 
 class Options(BaseModel):
     """Frozen settings that refuse an unknown key and suggest the nearest one."""
@@ -39,6 +48,6 @@ def describe_problems(error: ValidationError) -> str:
     lines = []
     for problem in error.errors():
         where = ".".join(map(str, problem["loc"]))
-        message = problem["msg"].removeprefix("Value error, ")
+        message = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
         lines.append(f"{where}: {message}" if where else message)
     return "\n".join(lines)

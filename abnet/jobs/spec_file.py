@@ -18,6 +18,8 @@ from abnet.options import describe_problems
 MAX_BYTES = 2_000_000
 MAX_VALUES = 200_000
 """Counted after aliases are expanded."""
+_NAMES_TO_VALUES = ("arms", "pinned", "weights")
+"""Their keys are the user's own names, so none has a default."""
 
 
 class _TextConstructor(SafeConstructor):
@@ -72,16 +74,28 @@ def _expand(document: dict[str, Any]) -> dict[str, Any]:
     """Fill in the environment, and let a key with no value take its default."""
     budget = iter(range(MAX_VALUES))
 
-    def visit(value: Any, depth: int) -> Any:
+    def visit(value: Any, depth: int, has_defaults: bool = True) -> Any:
         if next(budget, None) is None or depth > 20:
             raise SpecError("The spec has too many values, or an alias that contains itself.")
         if isinstance(value, dict):
-            return {key: visit(item, depth + 1) for key, item in value.items() if item is not None}
+            return {
+                key: visit(item, depth + 1, key not in _NAMES_TO_VALUES)
+                for key, item in value.items()
+                if item is not None or not _is_left_blank(key, has_defaults)
+            }
         if isinstance(value, list):
             return [visit(item, depth + 1) for item in value]
         return re.sub(r"\$\{(\w+)\}", _variable, value) if isinstance(value, str) else value
 
     return visit(document, 0)
+
+
+def _is_left_blank(key: Any, has_defaults: bool) -> bool:
+    """YAML reads {traffic:0.1} and {traffic=0.1} as one key with no value, which is no blank."""
+    if joined := re.match(r"(\w+)[:= ]", str(key)):
+        # The rest is not shown, as it may hold a password.
+        raise SpecError(f"Write `{joined[1]}: VALUE` in the spec, with a colon and then a space.")
+    return has_defaults and str(key).isidentifier()
 
 
 def _variable(match: re.Match[str]) -> str:
@@ -105,7 +119,7 @@ def _anchored(warehouse: SecretStr, folder: Path) -> SecretStr:
         return warehouse
     if url.database in (None, "", ":memory:"):
         raise SpecError("warehouse: name a file. A database in memory would keep nothing.")
-    if url.database.startswith(("file:", "md:")):
-        return warehouse
-    url = url.set(database=str(folder / Path(url.database).expanduser()))
+    if url.database.startswith(("md:", "motherduck:")):
+        raise SpecError("warehouse: abnet opens DuckDB files, and cannot connect to MotherDuck.")
+    url = url.set(database=str(folder / Path(url.database.removeprefix("file:")).expanduser()))
     return SecretStr(url.render_as_string(hide_password=False))

@@ -25,6 +25,8 @@ def test_paths_are_relative_to_the_spec(load, tmp_path):
     spec = load(LEAST)
     assert spec.graph.file == tmp_path / "edges.csv"
     assert spec.warehouse.get_secret_value() == f"duckdb:///{tmp_path}/abnet.duckdb"
+    spec = load(LEAST + "warehouse: sqlite:///file:shop.db")
+    assert spec.warehouse.get_secret_value() == f"sqlite:///{tmp_path}/shop.db"
 
 
 def test_names_and_ids_stay_as_written(load):
@@ -66,6 +68,15 @@ def test_the_environment_fills_values_and_never_becomes_yaml(load, monkeypatch):
         (LEAST + "desing: {}", "Did you mean 'design'"),
         (LEAST + "design: {trafic: 1}", "design: unknown key 'trafic'. Did you mean 'traffic'"),
         (LEAST + "design: {traffic: 10}", "design.traffic"),
+        (LEAST + "design: {traffic:0.1}", "Write `traffic: VALUE`"),
+        (LEAST + "design: {traffic=0.1}", "Write `traffic: VALUE`"),
+        (LEAST + "design: {traffic: 0,1}", "design: unknown key '1'"),
+        (LEAST + "design: {pinned: {7:treatment}}", "Write `7: VALUE`"),
+        (LEAST + "design: {pinned: {ann: }}", "design.pinned.ann"),
+        (LEAST + "design: {arms: {a: 1, b: 1, c}}", "design.arms.c: expected a number"),
+        (LEAST + "users: users.csv", "users: expected keys"),
+        (LEAST + "users: {covariates: age}", "users.covariates: expected a list"),
+        (LEAST + "warehouse: 'duckdb:///md:shop'", "MotherDuck"),
         (LEAST + "design: {ramp: [{starts: 2027-02-01, traffic: 0.5}]}", "must rise"),
         (LEAST + "design: {holdout: 0.1}", "needs a `layer`"),
         (LEAST + "design: {pinned: {7: treatmnt}}", "Did you mean 'treatment'"),
@@ -95,6 +106,7 @@ def test_a_bad_spec_names_its_fault(load, text, message):
         "warehouse: postgresql://ann:hunter2@host:port/db",
         "warehouse: [postgresql://ann:hunter2@host/db]",
         "warehose: postgresql://ann:hunter2@host/db",
+        "design: {warehouse:postgresql://ann:hunter2@host/db}",
     ],
 )
 def test_a_bad_spec_does_not_show_the_password(load, line):
