@@ -18,7 +18,7 @@ from abnet.shards.groups import Mover
 from abnet.shards.rounds import Inbox, Letter, Peers, Post
 
 MAX_GROUPS = 250_000
-MAX_PAIRS = 5_000_000
+MAX_PAIRS = 3_000_000
 """The ties between groups are sampled down to this many for the driver."""
 SWEEPS = 4
 STRAY_GROUPS = 1024

@@ -96,8 +96,8 @@ class Sharded:
             parts = [edges[name] for edges in inbox.get("edges", [])]
             return np.concatenate([np.asarray(part, kind) for part in parts or [[]]])
 
-        index, places = np.unique(
-            np.r_[own, column("src", np.int32), column("dst", np.int32)], return_inverse=True
+        places, index = pd.factorize(
+            np.r_[own, column("src", np.int32), column("dst", np.int32)], sort=True
         )
         weight = column("weight", np.float32) if self.weighted else None
         source, target = np.split(places[len(own) :].astype(np.int32), 2)

@@ -55,7 +55,7 @@ class Mover:
         random = np.random.default_rng([self.seed, number, self.graph.everyone.shard])
         draw, ticket = random.random((2, len(label)))
         moves = (best >= 0) & (best != label) & (draw < MOVING_SHARE)
-        flows = self._flows(label, best, moves, cap)
+        flows = self.graph.peers.pool(_add_flows, lambda: self._flows(label, best, moves, cap))
         admitted = (cap - flows.present).clip(0, flows.asking)
         moves &= ticket >= _look_up(1 - admitted / flows.asking.clip(1), best)
         return np.where(moves, best, label), flows.present - flows.leaving + admitted, best < 0
@@ -89,7 +89,7 @@ class Mover:
             for name, labels in ends.items()
         }).fillna(0)  # fmt: skip
         least = UNSEEN_SHARE * cap / len(self.graph.whole.starts)
-        return self.graph.everyone.combine(_add_flows, own[own.present + own.asking >= least])
+        return own[own.present + own.asking >= least]
 
     @cached_property
     def _scale(self) -> np.ndarray:
@@ -110,7 +110,7 @@ class Mover:
         else:
             affinity = with_weights(forward, sent + received)
         affinity.data *= self.graph.eligible[row_numbers(affinity)]
-        labels, place = np.unique(label, return_inverse=True)
+        place, labels = pd.factorize(label, sort=True)
         return labels, affinity @ indicator(np.where(label >= 0, place, -1), len(labels))
 
 

@@ -55,10 +55,14 @@ class Peers(Everyone):
         self._place = [0]
 
     def combine(self, how: Callable[[list[Any]], Result], part: Any) -> Result:
+        return self.pool(how, lambda: part)
+
+    def pool(self, how: Callable[[list[Any]], Result], part: Callable[[], Any]) -> Result:
+        """As `combine`, for a part that is too costly to make again in every later round."""
         key = self._next_key()
         if key not in self.known:
             # One copy of `how` is enough, and it may hold arrays.
-            self.asks[key] = how if how is add or not self.shard else list, [part]
+            self.asks[key] = how if how is add or not self.shard else list, [part()]
             raise _WaitingError
         return self.known[key]
 
