@@ -1,16 +1,23 @@
 """`insert_once` for engines that accept a primary key and do not enforce it.
 
 Two inserts never conflict there, but two updates of one row do. So each insert shares a
-transaction with an update of the only row of a lock table.
+transaction with an update of the only row of a lock table. A row that is too long for a statement
+is loaded in bulk as a draft first, and copied from there.
 """
 
+import secrets
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from abnet.jobs.warehouse import Verbatim, Warehouse
+
+LONG_ROW_BYTES = 200_000
+"""Even when escaped, a shorter row stays under the 1 MB that these engines allow a statement."""
 
 
 class Keyless(Warehouse):
@@ -28,14 +35,33 @@ class Keyless(Warehouse):
         if not self.exists(lock):
             name = self.name_of(lock)
             self._execute(Verbatim(f"CREATE TABLE IF NOT EXISTS {name} AS SELECT 0 AS turn"))
-        values = [sa.cast(row[name], table.c[name].type).label(name) for name in row]
-        unless_taken = sa.select(*values).select_from(lock).where(~stored.exists())
         update = lock.update().values(turn=1 - sa.column("turn")).where(sa.true())
-        insert = table.insert().from_select(list(row), unless_taken)
-        self._transact(["BEGIN TRANSACTION", self.sql(update), self.sql(insert), "COMMIT"])
+        with self._as_query(table, row) as values:
+            insert = table.insert().from_select(list(row), values.where(~stored.exists()))
+            self._transact(["BEGIN TRANSACTION", self.sql(update), self.sql(insert), "COMMIT"])
         return self.rows(stored) == [row]
+
+    @contextmanager
+    def _as_query(self, table: sa.Table, row: Mapping[str, Any]) -> Iterator[sa.Select[Any]]:
+        if len(repr(row).encode()) < LONG_ROW_BYTES:
+            values = [sa.cast(row[name], table.c[name].type).label(name) for name in row]
+            yield sa.select(*values).select_from(_lock_of(table))
+            return
+        drafts, ticket = _drafts_of(table), secrets.randbits(63)
+        self.create_table(drafts)
+        draft = {**dict.fromkeys(table.c.keys()), **row, "ticket": ticket}
+        self.append(drafts, pa.Table.from_pylist([draft]))
+        is_ours = drafts.c.ticket == ticket
+        yield sa.select(*(drafts.c[name] for name in row)).where(is_ours)
+        self._execute(drafts.delete().where(is_ours))
 
 
 def _lock_of(table: sa.Table) -> sa.Table:
     turn = sa.Column("turn", sa.Integer)
     return sa.Table(f"{table.name}_lock", sa.MetaData(), turn, schema=table.schema)
+
+
+def _drafts_of(table: sa.Table) -> sa.Table:
+    columns = [sa.Column(column.name, column.type) for column in table.c]
+    ticket = sa.Column("ticket", sa.BigInteger)
+    return sa.Table(f"{table.name}_drafts", sa.MetaData(), *columns, ticket, schema=table.schema)

@@ -87,6 +87,13 @@ def test_a_key_is_taken_once(warehouse):
     assert warehouse.rows(sa.select(table).order_by(table.c.number)) == ROWS[3:]
 
 
+def test_a_row_may_be_longer_than_a_cloud_engines_statement(warehouse):
+    table, row = create(warehouse, key=True), ROWS[3] | {"label": "it's \\é" * 200_000}
+    assert warehouse.insert_once(table, row)
+    assert not warehouse.insert_once(table, row | {"flag": None})
+    assert warehouse.rows(sa.select(table)) == [row]
+
+
 def race(open_warehouse, table):
     """Two connections claim the same keys at the same moments."""
     together = Barrier(2, timeout=30)
@@ -120,12 +127,14 @@ def test_the_lock_table_does_the_work_of_a_key(new_warehouse_url):
     class Unenforced(Keyless, PostgreSQL):
         def _transact(self, statements):
             for sql in statements:
+                assert len(sql.encode()) < 1_000_000
                 self._execute(Verbatim(sql))
 
     with Unenforced(url, Path(), False) as warehouse:
         table = create(warehouse, key=True)
         warehouse.execute(Verbatim("ALTER TABLE things DROP CONSTRAINT things_pkey"))
-        warehouse.insert_once(table, {"number": -1})
+        assert warehouse.insert_once(table, {"number": -1, "label": "it's é" * 200_000})
+        assert not warehouse.rows(sa.select(sa.table("things_drafts", sa.column("ticket"))))
     race(lambda: Unenforced(url, Path(), False), table)
 
 
