@@ -12,8 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from abnet.analysis.analyze import analyze as estimate
-from abnet.analysis.outcomes import before_columns
-from abnet.analysis.results import Check, Results, worst_first
+from abnet.analysis.results import Results, worst_first
 from abnet.jobs.measurement import checks
 from abnet.jobs.measurement.periods import Period, moment_text, period_of
 from abnet.jobs.measurement.subjects import (
@@ -23,7 +22,7 @@ from abnet.jobs.measurement.subjects import (
     with_columns,
 )
 from abnet.jobs.measurement.triggers import Triggered, triggered_users
-from abnet.jobs.report_file import is_markdown, refuse_bad_path, write_report
+from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.sources.outcomes import Outcomes, group_by_source, load_outcomes
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment, load_experiment
@@ -90,12 +89,11 @@ def _analyze(
     spec: Spec, store: Store, as_of: datetime | None, phase: int | None, report: Path | None
 ) -> Analyzed:
     experiment = None if spec.assignment else load_experiment(store, spec.name)
-    period = period_of(spec, experiment.phases if experiment else (), phase, as_of)
+    period = period_of(spec, experiment, phase, as_of)
     if store.engine:
         from abnet.jobs.distributed.analyze import load
 
-        subjects, outcomes, measure = load(store.engine, spec, store, experiment, period)
-        met = Triggered(None, [], [])
+        subjects, outcomes, measure, met = load(store.engine, spec, store, experiment, period)
     else:
         subjects, outcomes, measure, met = _load(spec, store, experiment, period, as_of, report)
     results = measure(outcomes.metrics)
@@ -109,7 +107,8 @@ def _analyze(
     context = _context(spec, period, subjects, is_dated=bool(period.look or outcomes.spans))
     if outcomes.so_far:
         context = replace(context, over_time=_over_time(measure, outcomes, results, period))
-    results = _annotated(results, found, [*met.notes, *subjects.notes])
+    health = worst_first([*found, *results.health])
+    results = replace(results, health=health, notes=(*met.notes, *subjects.notes, *results.notes))
     analyzed = Analyzed(spec.name, period, results, context, provenance, report)
     _publish(store, analyzed, as_of)
     return analyzed
@@ -133,10 +132,9 @@ def _load(
     outcomes = load_outcomes(
         spec, store.warehouse, ids, window=window, before=period.before, so_far=so_far
     )
-    wanted = [name for metric in outcomes.metrics for name in before_columns(metric)]
-    wanted = [name for name in wanted if name not in outcomes.rows.column_names]
-    wanted += subjects.options.covariates or ()
+    wanted = [*outcomes.wanted_of_users, *(subjects.options.covariates or ())]
     assignment = with_columns(spec, store, subjects.assignment, wanted)
+    outcomes.require_pre_period(assignment.graph.attributes)
     options = subjects.options.model_dump()
     met = triggered_users(spec, store.warehouse, assignment, period)
     measure = partial(
@@ -192,13 +190,6 @@ def _rendered(analyzed: Analyzed, path: Path) -> str:
     from abnet.report.results_page import results_html  # Loads matplotlib.
 
     return results_html(analyzed.results, analyzed.context)
-
-
-def _annotated(results: Results, found: list[Check], notes: list[str]) -> Results:
-    health = worst_first([*found, *results.health])
-    # The job's count of pinned users includes those who are not in the graph.
-    others = [note for note in results.notes if "pinned users" not in note]
-    return replace(results, health=health, notes=(*notes, *others))
 
 
 def _publish(store: Store, analyzed: Analyzed, as_of: datetime | None) -> None:

@@ -1,21 +1,25 @@
 """`abnet check`: connect, validate and profile, writing nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 from scipy.sparse.csgraph import connected_components
 
 from abnet.analysis.outcomes import value_columns
 from abnet.design.affinity import require_eligible_friends
+from abnet.graph.frames import as_numbers
 from abnet.graph.graph import Graph
 from abnet.graph.traits import encode_traits
 from abnet.jobs.assign import checked_state
 from abnet.jobs.designing.inputs import read_graph
 from abnet.jobs.enrolment.members import new_pins, stored_pins
-from abnet.jobs.sources.outcomes import load_outcomes
+from abnet.jobs.sources.outcomes import load_exposures, load_outcomes
 from abnet.jobs.sources.users import load_assignment
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.store import Store, run_job
@@ -48,16 +52,30 @@ def _check(spec: Spec, store: Store) -> Checked:
     if spec.assignment is None:
         require_eligible_friends(graph)
     traits = [*spec.users.covariates, *filter(None, [spec.users.baseline])]
-    notes = list(encode_traits(graph.attributes[traits], graph.eligible).notes)
+    columns = pd.DataFrame({name: graph.attribute(name) for name in traits}, graph.attributes.index)
+    notes = list(encode_traits(columns, graph.eligible).notes)
+    if baseline := spec.users.baseline:
+        as_numbers(columns[baseline], f"The baseline {baseline!r}")
     outcomes = None
     if spec.metrics:
-        try:
+        with _noted_if_absent("outcomes", notes):
             outcomes = _profile_outcomes(spec, store, graph)
-        except MissingTableError as error:
-            notes.append(f"The outcomes are not there yet; `analyze` will need them. {error}")
+    if spec.exposures:
+        with _noted_if_absent("exposures", notes):
+            eligible, window = graph.user_ids.filter(graph.eligible), (spec.starts, spec.ends)
+            met = load_exposures(spec, store.warehouse, eligible, window)[0]
+            notes.append(f"The exposure log holds {met.sum():,} eligible users.")
     return Checked(
         spec.name, str(store.warehouse), bool(experiment), _profile(graph), outcomes, notes
     )
+
+
+@contextmanager
+def _noted_if_absent(source: str, notes: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except MissingTableError as error:
+        notes.append(f"The {source} are not there yet; `analyze` will need them. {error}")
 
 
 def _profile(graph: Graph) -> dict[str, Any]:
@@ -89,6 +107,7 @@ def _profile_outcomes(spec: Spec, store: Store, graph: Graph) -> dict[str, Any]:
     metrics = tuple(metric.model_copy(update={"missing": "drop"}) for metric in spec.metrics)
     spec = spec.model_copy(update={"metrics": metrics})
     outcomes = load_outcomes(spec, store.warehouse, eligible, window=(spec.starts, spec.ends))
+    outcomes.require_pre_period(graph.attributes)
     return {
         "users_with_value": {
             metric.name: pc.count(outcomes.rows[value_columns(metric)[0]]).as_py()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from abnet.communities.result import Communities
+from abnet.errors import SpecError
 from abnet.jobs.designing.inputs import (
     communities_fingerprint,
     communities_of,
@@ -31,6 +32,8 @@ class FoundCommunities:
 
 def communities(spec: Spec) -> FoundCommunities:
     """Fill `abnet_communities`. Those of an assigned experiment stay as they are."""
+    if spec.graph is None and not spec.communities.column:
+        raise SpecError("graph: needed to find communities.")
     return run_job(spec, lambda store: _communities(spec, store), distributed=True)
 
 

@@ -1,6 +1,5 @@
 """`abnet export`: the assignment as a file, or the experiment as a platform expects it."""
 
-import secrets
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +13,8 @@ import sqlalchemy as sa
 from abnet.analysis.results import Check
 from abnet.errors import SpecError, suggest
 from abnet.jobs.designing.settings import refuse_external
+from abnet.jobs.measurement.periods import require_phase
+from abnet.jobs.output_files import replacing
 from abnet.jobs.platforms import PLATFORMS, create_views, publish_totals
 from abnet.jobs.sources.cells import FORMULA_START
 from abnet.jobs.spec import Spec
@@ -87,26 +88,22 @@ def _for_platform(
 
 
 def _assignments(spec: Spec, store: Store, phase: int | None) -> pa.Table:
-    load_experiment(store, spec.name)
+    phases = len(load_experiment(store, spec.name).phases)
+    phase = phases if phase is None else phase
+    require_phase(phase, phases)
     query = store.tables.views()["abnet_assignments"].subquery("assignments")
-    is_wanted = [query.c.experiment == spec.name, *([query.c.phase <= phase] if phase else [])]
+    is_wanted = query.c.experiment == spec.name, query.c.phase <= phase
     return store.warehouse.read(sa.select(query).where(*is_wanted)).sort_by("user_id")
 
 
 def _write(rows: pa.Table, path: Path, target: str) -> None:
-    """A reader finds the last file or the whole new one."""
-    partial = path.with_name(f".abnet-{secrets.token_hex(4)}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with replacing(path) as draft:
             if target == "csv":
                 safe = pa.table(list(map(_never_a_formula, rows.columns)), rows.column_names)
-                pyarrow.csv.write_csv(safe, partial)
+                pyarrow.csv.write_csv(safe, draft)
             else:
-                pyarrow.parquet.write_table(rows, partial)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+                pyarrow.parquet.write_table(rows, draft)
     except OSError as error:
         raise SpecError(f"Cannot write {path}: {error.strerror or error}.") from None
 

@@ -14,7 +14,7 @@ from abnet.jobs.designing.recommendation import design_options, stored_form
 from abnet.jobs.designing.settings import refuse_external
 from abnet.jobs.enrolment.layers import Neighbours, load_neighbours
 from abnet.jobs.enrolment.newcomers import layer_clusters
-from abnet.jobs.report_file import is_markdown, refuse_bad_path, write_report
+from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.store import Store, run_job
 from abnet.planning.plan import plan as compare_designs

@@ -17,14 +17,13 @@ from abnet.analysis.metrics import Mean, Metric, Quantile, Ratio
 from abnet.analysis.outcomes import OutcomeTable, value_columns
 from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
-from abnet.errors import SpecError
 from abnet.jobs.measurement import checks
-from abnet.jobs.measurement.periods import period_of, phase_starts
+from abnet.jobs.measurement.periods import chosen_phase, has_begun, period_of, phase_starts
 from abnet.jobs.measurement.subjects import stored_assignment
 from abnet.jobs.sources.measures import USER_ID
 from abnet.jobs.sources.outcomes import load_outcomes
 from abnet.jobs.spec import Spec
-from abnet.jobs.state.experiment import Experiment, load_experiment
+from abnet.jobs.state.experiment import load_experiment
 from abnet.jobs.state.store import Store, repeated
 from abnet.jobs.warehouse import TIMESTAMP, MissingTableError
 
@@ -49,15 +48,19 @@ class Totals:
 def publish_totals(spec: Spec, store: Store, as_of: datetime | None, phase: int | None) -> Totals:
     """Replace the experiment's rows: one for each enrolled cluster, and one for each metric too."""
     experiment = load_experiment(store, spec.name)
-    phase, start, has_begun = _phase(spec, experiment, phase, as_of or datetime.now(UTC))
+    now = as_of or datetime.now(UTC)
+    starts = phase_starts(spec, experiment.phases, now)
+    phase = chosen_phase(spec, starts, phase, now)
+    start = starts[phase - 1] or experiment.phases[phase - 1].enrolled_at
     assignment = stored_assignment(store, experiment, phase)
     everyone = np.ones(assignment.graph.user_count)
     parts = [_by_cluster(assignment, None, start, everyone, everyone)]
     health: list[Check] = []
     notes = ["There are no metric rows: the phase has not begun, or the spec has no `metrics`."]
     earlier = store.runs("export", spec.name)
-    if spec.metrics and has_begun:
-        period = period_of(spec, experiment.phases, phase, as_of)
+    # Unlike an analysis, an export may be early.
+    if spec.metrics and has_begun(spec, starts[phase - 1], now):
+        period = period_of(spec, experiment, phase, as_of)
         ids, window = assignment.graph.user_ids, (period.start, period.end)
         try:
             outcomes = load_outcomes(spec, store.warehouse, ids, window=window)
@@ -92,18 +95,6 @@ def create_views(store: Store, platform: str, experiment: str) -> dict[str, str]
         own: sa.Select = sa.select(*(sa.column(each.name) for each in view.c)).select_from(view)
         queries[part] = store.warehouse.sql(own.where(is_ours))
     return queries
-
-
-def _phase(
-    spec: Spec, experiment: Experiment, phase: int | None, now: datetime
-) -> tuple[int, datetime, bool]:
-    """The phase, its start and whether it has begun. Unlike an analysis, an export may be early."""
-    starts = phase_starts(spec, experiment.phases, now)
-    begun = [start is None or start < min(now, spec.ends or now) for start in starts]
-    phase = max(sum(begun), 1) if phase is None else phase
-    if not 1 <= phase <= len(starts):
-        raise SpecError(f"There is no phase {phase}: `abnet assign` has enrolled {len(starts)}.")
-    return phase, starts[phase - 1] or experiment.phases[phase - 1].enrolled_at, begun[phase - 1]
 
 
 def _metric_rows(

@@ -149,6 +149,7 @@ def test_events_that_stop_short_fail_the_health_check(workspace):
     spec = workspace.spec(users=LISTED, starts=on(1), ends=on(8), **EVENTS)
     assign(spec, as_of=on(1))
     events = events_until(8)
+    fast_clocks = events.head(3).assign(at=[on(7, 5), on(8), on(9)])
     by_day = events.assign(at=events["at"].dt.floor("D") + pd.Timedelta(hours=12))
     for rows, is_late in [
         (events, False),
@@ -156,10 +157,60 @@ def test_events_that_stop_short_fail_the_health_check(workspace):
         (events[events["at"] < on(7, 18)], True),
         (by_day[by_day["at"] < on(7)], True),
         (events[events["at"] < on(1)], True),
+        (pd.concat([events[events["at"] < on(5, 2)], fast_clocks]), True),
     ]:
         workspace.put("events", rows)
         result = analyze(spec)
         assert ("late_events" in checks(result, "fail")) == is_late == (not result.healthy)
+
+
+def test_days_with_no_events_are_named(workspace):
+    spec = workspace.spec(users=LISTED, starts=on(1), ends=on(8), **EVENTS)
+    assign(spec, as_of=on(1))
+    events = events_until(8)
+    workspace.put("events", events[~events["at"].between(on(3), on(5))])
+    assert "from 2026-02-03 to 2026-02-04" in checks(analyze(spec), "warn")["late_events"]
+    days = (events["at"] - on(1)).dt.days.clip(0)
+    workspace.put("events", events[np.random.default_rng(0).random(len(days)) < 0.3**days])
+    assert analyze(spec).healthy  # They die away, which is no stop in the load.
+
+
+def test_a_start_that_is_moved_later_keeps_treated_days_out_of_the_pre_period(workspace):
+    assign(workspace.spec(starts=on(1), ends=on(8), **EVENTS), as_of=on(1))
+    workspace.put("events", events_until(8))
+    period = analyze(workspace.spec(starts=on(4), ends=on(8), **EVENTS)).period
+    assert (period.start, period.before) == (on(4), (on(-3), on(1)))
+
+
+@pytest.mark.parametrize("moved_to", [3, 6])
+def test_traffic_raised_before_the_launch_moves_with_it(workspace, moved_to):
+    for day, traffic in ((1, 0.5), (2, 1)):
+        assign(workspace.spec(starts=on(4), design={"traffic": traffic}), as_of=on(day))
+    workspace.put("events", events_until(8))
+    period = analyze(workspace.spec(starts=on(moved_to), ends=on(8), **EVENTS)).period
+    assert (period.phase, period.start) == (2, on(moved_to))
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"exposures": {"table": "users"}}, "exposures"),
+        ({"metrics": [{"name": "y"}]}, "metric 'z' (removed)"),
+        ({"metrics": [{"name": "z", "value": "y"}, {"name": "y"}]}, "which metric comes first"),
+    ],
+)
+def test_a_departure_from_the_plan_is_named(workspace, change, named):
+    planned = MEASURED | {"metrics": [{"name": "y"}, {"name": "z", "value": "y"}]}
+    assigned(workspace, **planned)
+    result = analyze(workspace.spec(users=LISTED, **planned | change))
+    assert named in checks(result, "warn")["analysis_plan"]
+
+
+def test_an_outside_experiment_with_no_start_says_that_all_events_count(workspace):
+    workspace.put("old", PEOPLE.assign(arm=np.where(PEOPLE.user_id % 2, "control", "new")))
+    workspace.put("events", events_until(2, first=1))
+    result = analyze(workspace.spec(graph=None, assignment={"table": "old"}, **EVENTS))
+    assert "no `starts`" in checks(result, "warn")["late_events"]
 
 
 def test_events_before_the_assignment_do_not_count_when_there_is_no_start(workspace):

@@ -62,6 +62,7 @@ def test_the_command_writes_beside_the_spec_and_never_over_a_source(workspace, t
     assert json.loads(run("csv", "--json").stdout)["path"] == str(tmp_path / "spec-assignments.csv")
     assert run("csv", "-o", str(tmp_path / "edges.csv")).exit_code == 2
     assert run("csv", "-o", path).exit_code == 2
+    assert "no phase 2" in run("csv", "--phase", "2").stderr
     assert "abnet_statsig_assignments" in run("statsig").stdout
 
 

@@ -1,12 +1,12 @@
 """The main metric before the experiment, which a plan takes its noise from."""
 
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime
 from math import ceil
 from typing import Any
 
 from abnet.graph.graph import Graph
-from abnet.jobs.measurement.periods import DAY
 from abnet.jobs.sources.outcomes import Outcomes, load_outcomes, measures_of
+from abnet.jobs.sources.times import DAY, midnight
 from abnet.jobs.spec import OptionalSource, OutcomesSource, Spec, SpecMetric
 from abnet.jobs.warehouse import MissingTableError, Warehouse
 
@@ -42,15 +42,15 @@ def _from_events(
         )
 
     now, days = datetime.now(UTC), spec.plan.days or _planned_days(spec)
-    end = _midnight(min(now, spec.starts or now))
+    end = midnight(min(now, spec.starts or now))
     outcomes = load(end, days)
     span = next(iter(outcomes.spans.values()), None)
     if span is None or span.latest is None or span.earliest is None or span.earliest >= end:
         return {}
     # Days that are not loaded, or that the table does not go back to, would pass for idle ones.
     if span.latest < end - DAY:
-        end = _midnight(span.latest)
-    known = min(days, max((end - _midnight(span.earliest)).days, 1))
+        end = midnight(span.latest)
+    known = min(days, max((end - midnight(span.earliest)).days, 1))
     outcomes = load(end, known)
     found = {"metric": outcomes.metrics[0], "days": days}
     if known == days and spec.plan.unknown != "days":
@@ -89,7 +89,3 @@ def _from_before_columns(
 def _planned_days(spec: Spec) -> int:
     start = spec.design.ramp[-1].starts if spec.design.ramp else spec.starts
     return ceil((spec.ends - start) / DAY) if start and spec.ends else USUAL_DAYS
-
-
-def _midnight(moment: datetime) -> datetime:
-    return datetime.combine(moment, time(), UTC)

@@ -33,6 +33,8 @@ def changed_keys(experiment: Experiment, spec: Spec) -> list[str]:
     then, now = dict(experiment.settings), settings_of(spec)
     then["design.arms"] = _arms(experiment.arms, experiment.weights)
     now["design.arms"] = _arms(tuple(spec.design.arms), spec.design.shares)
+    if "graph.side" not in then:  # It was plain then, and new users may have made it unclear.
+        now.pop("graph.side", None)
     if spec.design.holdout is not None:
         then["design.holdout"], now["design.holdout"] = (
             experiment.layer.holdout,
@@ -65,6 +67,7 @@ def analysis_plan(spec: Spec) -> AnalysisPlan:
     return AnalysisPlan(
         options=spec.analysis.model_dump(mode="json", include=set(FROZEN_OPTIONS)),
         metrics={metric.name: _definition(metric, spec.exposures) for metric in spec.metrics},
+        exposures=_definition(spec.exposures),
         starts=spec.starts,
         ends=spec.ends,
     )

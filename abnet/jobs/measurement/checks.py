@@ -1,6 +1,7 @@
 """The health checks and notes that only a job can know of."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
 from abnet.graph.ids import TEXT, locate
 from abnet.jobs.designing.settings import FROZEN_OPTIONS, analysis_plan, changed_keys
-from abnet.jobs.measurement.periods import DAY, Period, moment_text
-from abnet.jobs.sources.times import Span
+from abnet.jobs.measurement.periods import Period, moment_text
+from abnet.jobs.sources.times import DAY, Span
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment, member_counts
 from abnet.jobs.state.store import Store
 
 MISSING_EVENTS = 10
 """If this many events were due in the quiet end of a window, chance does not explain it."""
+IDLE_SHARE = 0.01
+"""A day with under this share of the mean day's events is idle, if the mean is 1 / this or more."""
 MIXED_SHARE = 0.01
 """The share of users in two arms past which the rest cannot be trusted."""
 
@@ -26,22 +29,53 @@ MIXED_SHARE = 0.01
 def late_events(spans: Mapping[str, Span], period: Period) -> Iterator[Check]:
     """Events that stop short of the window's end would otherwise count as zeros."""
     for name, span in spans.items():
-        if not span.events or span.latest is None:
+        if not span.events:
             since = f" since {moment_text(period.start)}" if period.start else ""
             message = f"There are no events in {name}{since}. Check `starts` and the table's load."
             yield Check("late_events", "fail", message)
-        elif period.end is not None and _stops_short(span, period):
+        elif period.end and (stop := _early_stop(span, period)):
             yield Check(
                 "late_events",
                 "fail",
-                f"Events in {name} stop at {moment_text(span.latest)}, short of the window's end "
+                f"Events in {name} stop at {moment_text(stop)}, short of the window's end "
                 f"at {moment_text(period.end)}. Wait for the load, or give an earlier --as-of.",
             )
-        elif span.undated:
-            message = f"{span.undated:,} events in {name} have no time, and are left out."
-            yield Check("late_events", "warn", message)
+        elif doubts := list(_doubts(name, span, period)):
+            yield Check("late_events", "warn", " ".join(doubts))
         else:
             yield Check("late_events", "pass", f"Events in {name} reach the window's end.")
+
+
+def _doubts(name: str, span: Span, period: Period) -> Iterator[str]:
+    if period.start is None:
+        yield f"With no `starts`, all events in {name} count, even any from before the experiment."
+    if idle := _idle_days(span):
+        first, last = (f"{span.by_day[day][0]:%Y-%m-%d}" for day in (idle[0], idle[-1]))
+        when = f"on {first}" if first == last else f"on days from {first} to {last}"
+        yield (
+            f"There are next to no events in {name} {when}. If that is a gap in the load, "
+            "totals and effects are too small."
+        )
+    if span.undated:
+        yield f"{span.undated:,} events in {name} have no time, and are left out."
+
+
+def _idle_days(span: Span) -> list[int]:
+    least = IDLE_SHARE * span.events / max(len(span.by_day), 1)
+    return [day for day, (_, rows) in enumerate(span.by_day) if least >= 1 and rows < least]
+
+
+def _early_stop(span: Span, period: Period) -> datetime | None:
+    """When the events stop, if too soon. A few from devices with fast clocks do not hide that."""
+    if _stops_short(span, period):
+        return span.latest
+    idle, stop = _idle_days(span), len(span.by_day)
+    while stop - 1 in idle:
+        stop -= 1
+    # Events that happen once to a user die away by themselves, but not from one day to the next.
+    just_before = [rows for _, rows in span.by_day[max(stop - 2, 0) : stop]]
+    is_sudden = 4 * max(just_before, default=0) * len(span.by_day) >= span.events
+    return span.by_day[stop][0] if stop < len(span.by_day) and is_sudden else None
 
 
 def _stops_short(span: Span, period: Period) -> bool:
@@ -98,12 +132,16 @@ def kept_to_plan(experiment: Experiment, spec: Spec, period: Period) -> Iterator
     changed = [
         key for key in ("starts", "ends") if getattr(frozen, key) not in (None, getattr(now, key))
     ]
+    if frozen.exposures not in (None, now.exposures):
+        changed.append("exposures")
     if frozen.metrics:
         changed += [
-            f"metric {name!r}"
-            for name, digest in now.metrics.items()
-            if frozen.metrics.get(name) != digest
+            f"metric {name!r}" + " (removed)" * (name not in now.metrics)
+            for name in now.metrics | frozen.metrics
+            if frozen.metrics.get(name) != now.metrics.get(name)
         ]
+        if list(frozen.metrics)[:1] != list(now.metrics)[:1]:
+            changed.append("which metric comes first")
     sentences = []
     if ignored:
         sentences.append(f"The spec has changed {', '.join(ignored)}; what was frozen still holds.")
@@ -131,8 +169,6 @@ def who_is_covered(arms: list[dict[str, Any]], erased: int, period: Period) -> I
             f"The estimate is among existing users. New users are served an arm ({counts}) but "
             "left out, as the treatment may have brought them in."
         )
-    if pinned := sum(arm["pinned"] for arm in arms):
-        yield f"{pinned:,} pinned users are excluded from the estimate."
     if erased:
         yield f"{erased:,} erased users are excluded from the estimate, with their ties."
     if period.phase > 1:

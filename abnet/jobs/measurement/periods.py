@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from math import ceil
 
 from abnet.analysis.options import Look
 from abnet.errors import DataError, SpecError
+from abnet.jobs.sources.times import DAY
 from abnet.jobs.spec import Spec
-from abnet.jobs.state.experiment import Phase
-
-DAY = timedelta(days=1)
+from abnet.jobs.state.experiment import Experiment, Phase
 
 
 @dataclass(frozen=True)
@@ -41,17 +40,15 @@ class Period:
 
 
 def period_of(
-    spec: Spec, phases: Sequence[Phase], phase: int | None, as_of: datetime | None
+    spec: Spec, experiment: Experiment | None, phase: int | None, as_of: datetime | None
 ) -> Period:
-    """A phase, by default the last to have begun. `phases` is empty if abnet did not assign."""
+    """A phase, by default the last to have begun. There is no `experiment` if it is not abnet's."""
     now = as_of or datetime.now(UTC)
-    starts = phase_starts(spec, phases, now)
-    if phase is None:
-        begun = [start is None or start < min(now, spec.ends or now) for start in starts]
-        phase = max(sum(begun), 1)
-    if not 1 <= phase <= len(starts):
-        raise SpecError(f"There is no phase {phase}: `abnet assign` has enrolled {len(starts)}.")
+    starts = phase_starts(spec, experiment.phases, now) if experiment else [spec.starts]
+    phase = chosen_phase(spec, starts, phase, now)
     start = starts[phase - 1]
+    # A `starts` that is moved later, to leave out the first days, must not make them pre-period.
+    launch = min(filter(None, [starts[0], experiment and experiment.plan.starts]), default=None)
     # A step that is due but was never enrolled does not end the phase before it.
     ahead = [step.starts for step in spec.design.ramp if step.starts >= now]
     end = min(filter(None, [*starts[phase:], *ahead, spec.ends]), default=None)
@@ -61,14 +58,8 @@ def period_of(
             f"{moment_text(min(now, end or now))}. Check `starts`, `ends` and --as-of."
         )
     if start is None or not (spec.starts or spec.ends or spec.design.ramp):
-        return Period(
-            phase,
-            len(starts),
-            start,
-            min(filter(None, [end, as_of]), default=None),
-            starts[0],
-            None,
-        )
+        stop = min(filter(None, [end, as_of]), default=None)
+        return Period(phase, len(starts), start, stop, launch, None)
     if as_of is None and now - start >= DAY and (end is None or now < end):
         # Whole days only: the day's events are seldom all in, and a rerun is then no new look.
         now = start + (now - start) // DAY * DAY
@@ -77,18 +68,40 @@ def period_of(
     day = ceil((stop - start) / DAY)
     if days and stop != end and day == days:
         days += 1  # The last day has begun, but this is not yet the final look.
-    return Period(phase, len(starts), start, stop, starts[0], Look(day=day, days=days))
+    return Period(phase, len(starts), start, stop, launch, Look(day=day, days=days))
 
 
 def phase_starts(spec: Spec, phases: Sequence[Phase], now: datetime) -> list[datetime | None]:
     """Dates follow the spec, as correcting one moves nobody. With none, enrolment is the start."""
-    if not phases:
-        return [spec.starts]
     steps = {step.traffic: step.starts for step in spec.design.ramp}
-    later = [steps.get(phase.traffic, phase.starts) for phase in phases[1:]]
+    later = [
+        steps.get(phase.traffic, min(phase.starts or phase.enrolled_at, phase.enrolled_at))
+        for phase in phases[1:]
+    ]
     enrolled = phases[0].enrolled_at
-    is_first = all(enrolled < moment for moment in filter(None, [*later, spec.ends, now]))
-    return [spec.starts or phases[0].starts or (enrolled if is_first else None), *later]
+    is_first = all(enrolled < moment for moment in [*later, spec.ends or now, now])
+    first = spec.starts or phases[0].starts or (enrolled if is_first else None)
+    # Traffic that was raised before the launch starts with it, wherever the launch is moved to.
+    return [first, *(max(start, first or start) for start in later)]
+
+
+def has_begun(spec: Spec, start: datetime | None, now: datetime) -> bool:
+    return start is None or start < min(now, spec.ends or now)
+
+
+def chosen_phase(
+    spec: Spec, starts: Sequence[datetime | None], phase: int | None, now: datetime
+) -> int:
+    """The phase that was asked for, or else the last to have begun, or else the first."""
+    if phase is None:
+        return max(sum(has_begun(spec, start, now) for start in starts), 1)
+    require_phase(phase, len(starts))
+    return phase
+
+
+def require_phase(phase: int, enrolled: int) -> None:
+    if not 1 <= phase <= enrolled:
+        raise SpecError(f"There is no phase {phase}: `abnet assign` has enrolled {enrolled}.")
 
 
 def moment_text(moment: datetime) -> str:

@@ -4,7 +4,10 @@ That is sound only if the arms, a user's own or their friends', had no say in wh
 meeting it is first analyzed as an outcome. If it moved, the analysis covers everyone.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +16,14 @@ import pyarrow as pa
 from abnet.analysis.analyze import analyze
 from abnet.analysis.exposure import Coins
 from abnet.analysis.health import uneven
-from abnet.analysis.results import Check
+from abnet.analysis.results import Check, Results
 from abnet.design.assignment import Assignment
 from abnet.graph.traits import encode_traits
 from abnet.jobs.measurement import checks
 from abnet.jobs.measurement.periods import Period
-from abnet.jobs.sources.outcomes import load_outcomes
-from abnet.jobs.spec import MeanMetric, Spec
+from abnet.jobs.sources.outcomes import load_exposures
+from abnet.jobs.sources.times import Span
+from abnet.jobs.spec import Spec
 from abnet.jobs.warehouse import Warehouse
 
 ALARM = 0.02
@@ -27,7 +31,10 @@ ALARM = 0.02
 MARGIN = 0.25
 """A log is used only if its interval rules out a relative change of this size in who met it."""
 
-_MET = "met the feature"
+MET = "met the feature"
+
+Ask = Callable[[Callable[[Assignment, np.ndarray], Any]], Any]
+"""Calls a function on an assignment and a mask of who met the feature, whole or in shards."""
 
 
 @dataclass(frozen=True)
@@ -37,43 +44,67 @@ class Triggered:
     checks: list[Check]
     notes: list[str]
 
+    @property
+    def is_used(self) -> bool:
+        return any(check.status == "pass" for check in self.checks)
+
 
 def triggered_users(
     spec: Spec, warehouse: Warehouse, assignment: Assignment, period: Period
 ) -> Triggered:
-    log = spec.exposures
-    if log is None:
+    if spec.exposures is None:
         return Triggered(None, [], [])
-    metric = MeanMetric.model_validate({"name": _MET, "aggregate": "count", "where": log.where})
-    as_outcomes = spec.model_copy(update={"outcomes": log, "metrics": (metric,)})
     ids, window = assignment.graph.user_ids, (period.start, period.end)
-    found = load_outcomes(as_outcomes, warehouse, ids, window=window)
-    met = np.asarray(found.rows[1]) > 0
-    late = [check for check in checks.late_events(found.spans, period) if check.status == "fail"]
-    if doubt := (late[0].message if late else _doubt(assignment, met)):
+    met, spans = load_exposures(spec, warehouse, ids, window)
+    estimate = partial(analyze, assignment, as_outcome(assignment, met), [MET], permutations=0)
+    found = judge_log(lambda work: work(assignment, met), estimate, spans, period)
+    return replace(found, among=met) if found.is_used else found
+
+
+def as_outcome(assignment: Assignment, met: np.ndarray) -> pa.Table:
+    return pa.table({"user_id": assignment.graph.user_ids, MET: met})
+
+
+def judge_log(
+    ask: Ask, estimate: Callable[[], Results], spans: dict[str, Span], period: Period
+) -> Triggered:
+    """Whether to use the log. `estimate` analyzes `as_outcome`."""
+    names, users, met = ask(_count)
+    late = [check for check in checks.late_events(spans, period) if check.status == "fail"]
+    if doubt := (late[0].message if late else _doubt(names, users, met, ask, estimate)):
         message = f"The exposure log is not used, and the estimate covers everyone. {doubt}"
         return Triggered(None, [Check("exposure_log", "warn", message)], [])
-    enrolled = met[assignment.arm >= 0]
     note = (
-        f"The estimate is among the {enrolled.sum():,} users ({enrolled.mean():.1%}) who met the "
-        "feature. It leaves out any effect that reached the others through their friends."
+        f"The estimate is among the {met.sum():,} users ({met.sum() / users.sum():.1%}) who met "
+        "the feature. It leaves out any effect that reached the others through their friends."
     )
     check = Check("exposure_log", "pass", "The arms did not change who met the feature.")
-    return Triggered(met, [check], [note])
+    return Triggered(None, [check], [note])
 
 
-def _doubt(assignment: Assignment, met: np.ndarray) -> str | None:
-    """Why the users in the log may not be comparable between arms."""
+def _count(assignment: Assignment, met: np.ndarray) -> tuple[Any, ...]:
+    """The arms' names, their users, and those of them who met the feature."""
     arm, names = assignment.arm, assignment.arms
-    used = np.unique(arm[arm >= 0])
-    shares = {names[number]: met[arm == number].mean() for number in used}
+    own = [np.bincount(arm[(arm >= 0) & mask], minlength=len(names)) for mask in (True, met)]
+    return names, *assignment.graph.everyone.total(own)
+
+
+def _doubt(
+    names: tuple[str, ...],
+    users: np.ndarray,
+    met: np.ndarray,
+    ask: Ask,
+    estimate: Callable[[], Results],
+) -> str | None:
+    """Why the users in the log may not be comparable between arms."""
+    used = np.flatnonzero(users).tolist()
+    shares = {names[number]: met[number] / users[number] for number in used}
     rates = ", ".join(f"{share:.1%} in {name}" for name, share in shares.items())
     if min(shares.values()) == 1:
         return None
     if min(shares.values()) == 0:
         return f"It holds {rates}. Log control users where they would have met the feature."
-    outcomes = {"user_id": assignment.graph.user_ids, _MET: met}
-    effects = analyze(assignment, pa.table(outcomes), [_MET], permutations=0).effects
+    effects = estimate().effects
     overall = effects[effects.community.isna()]
     tested = overall[overall.estimator.isin(["adjusted", "exposure"])]
     if (tested.p_value < ALARM / len(tested)).any():
@@ -81,17 +112,17 @@ def _doubt(assignment: Assignment, met: np.ndarray) -> str | None:
     plain = overall[overall.estimator == "adjusted"]
     if not (plain[["ci_low", "ci_high"]].abs() < MARGIN * shares.get(names[0], 0)).all(axis=None):
         return f"Too few users met the feature to show that the arms had no say in who: {rates}."
-    if traits := _uneven_traits(assignment, met):
+    if traits := ask(partial(_uneven_traits, used)):
         return f"Those who met the feature differ between arms in {traits}."
     return None
 
 
-def _uneven_traits(assignment: Assignment, met: np.ndarray) -> str:
+def _uneven_traits(arms: list[int], assignment: Assignment, met: np.ndarray) -> str:
     """As many users may meet the feature in each arm, and yet be different users."""
     graph = assignment.graph
     names = dict.fromkeys([*filter(None, [assignment.baseline]), *assignment.covariates])
     columns = {name: graph.attribute(name) for name in names}
-    traits = encode_traits(pd.DataFrame({"friends": np.log1p(graph.degree)} | columns), met)
+    frame = pd.DataFrame({"friends": np.log1p(graph.degree)} | columns)
+    traits = encode_traits(frame, met, everyone=graph.everyone)
     among = dict(zip(traits.names, np.where(met, traits.matrix.T, np.nan), strict=True))
-    coins = Coins.of(assignment, np.unique(assignment.arm[assignment.arm >= 0]).tolist())
-    return uneven(assignment, coins, among, ALARM)
+    return uneven(assignment, Coins.of(assignment, arms), among, ALARM)

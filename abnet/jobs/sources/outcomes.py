@@ -1,6 +1,6 @@
 """From the spec's metrics to one row per user. Events are aggregated where they are stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from abnet.analysis.metrics import Mean, Metric, Quantile, Ratio
+from abnet.analysis.outcomes import before_columns
 from abnet.errors import DataError
 from abnet.graph.ids import locate
 from abnet.graph.users import UserRows, read_user_rows
 from abnet.jobs.sources.measures import USER_ID, Measure, group_by_source, is_timed, measures_of
 from abnet.jobs.sources.relations import Relation, numbered, open_source
 from abnet.jobs.sources.times import Clock, Span, Window, measure_span, open_clock
-from abnet.jobs.spec import Spec, SpecMetric
+from abnet.jobs.spec import MeanMetric, Spec, SpecMetric
 from abnet.jobs.warehouse import Warehouse
 
 
@@ -30,6 +31,21 @@ class Outcomes:
     """For each source of events."""
     so_far: dict[datetime, Metric]
     """The first metric up to each moment that was asked for, if it is made of timed events."""
+
+    @property
+    def wanted_of_users(self) -> list[str]:
+        """The pre-period columns that `metrics` name and `rows` lack."""
+        named = (name for metric in self.metrics for name in before_columns(metric))
+        return [name for name in named if name not in self.rows.column_names]
+
+    def require_pre_period(self, columns: Iterable[Any]) -> None:
+        """`columns` are the users'."""
+        traits = {str(column).casefold() for column in columns}
+        for name in (name for name in self.wanted_of_users if name.casefold() not in traits):
+            raise DataError(
+                f"There is no pre-period column {name!r} in the users, or in outcomes with one row "
+                "per user. For events, leave `before` out: it is then taken from earlier events."
+            )
 
 
 def load_outcomes(
@@ -51,6 +67,24 @@ def load_outcomes(
         with open_source(source, warehouse, [user_id]) as relation:
             loader.load(relation, user_id, time, metrics, Relation.read)
     return loader.outcomes(user_ids, [part.rows for part in loader.parts])
+
+
+def exposures_as_outcomes(spec: Spec) -> Spec:
+    """A spec whose one metric counts each user's events in the exposure log."""
+    log = spec.exposures
+    assert log is not None
+    metric = MeanMetric.model_validate(
+        {"name": "met the feature", "aggregate": "count", "where": log.where}
+    )
+    return spec.model_copy(update={"outcomes": log, "metrics": (metric,)})
+
+
+def load_exposures(
+    spec: Spec, warehouse: Warehouse, user_ids: pa.Array, window: Window
+) -> tuple[np.ndarray, dict[str, Span]]:
+    """Whether each user is in the spec's exposure log, and when its events happened."""
+    found = load_outcomes(exposures_as_outcomes(spec), warehouse, user_ids, window=window)
+    return np.asarray(found.rows[1]) > 0, found.spans
 
 
 Read = Callable[[Relation, sa.Select[Any]], Any]

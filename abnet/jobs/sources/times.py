@@ -3,15 +3,17 @@
 The bounds are converted to the column's type, not the reverse, so indexes and partitions apply.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
+from math import ceil
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from abnet.errors import DataError
-from abnet.jobs.sources.relations import Relation
+from abnet.jobs.sources.relations import Relation, numbered
 from abnet.jobs.warehouse import Expression
 
 Window = tuple[datetime | None, datetime | None]
@@ -19,6 +21,7 @@ Window = tuple[datetime | None, datetime | None]
 
 DAY = timedelta(days=1)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MOST_STRETCHES = 64
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,23 @@ class Clock:
         start, end = window
         if self.whole_days:
             start = start and _next_midnight(start)
-            end = end and (_midnight(end) if untouched else _next_midnight(end))
+            end = end and (midnight(end) if untouched else _next_midnight(end))
         return sa.and_(
             self.column.is_not(None) if start is None else self.column >= self._literal(start),
             sa.true() if end is None else self.column < self._literal(end),
+        )
+
+    def stretch(self, bounds: Sequence[datetime], passed: int = 0) -> Expression:
+        """How many of these rising bounds a row is at or past, found by halving them."""
+        if not bounds:
+            return sa.literal_column(str(passed), sa.Integer)
+        half = len(bounds) // 2
+        return sa.case(
+            (
+                self.within((bounds[half], None)),
+                self.stretch(bounds[half + 1 :], passed + half + 1),
+            ),
+            else_=self.stretch(bounds[:half], passed),
         )
 
     def moment(self, value: Any) -> datetime:
@@ -79,6 +95,8 @@ class Span:
     """Rows with no time, which count in no window."""
     expected: int = 0
     """If `latest` is before the window's end, the rows in that same gap one day earlier."""
+    by_day: tuple[tuple[datetime, int], ...] = ()
+    """The start and the rows of each day of the window; of several days, if it is long."""
 
 
 def measure_span(relation: Relation, clock: Clock, window: Window, before: Window | None) -> Span:
@@ -86,23 +104,37 @@ def measure_span(relation: Relation, clock: Clock, window: Window, before: Windo
     start, end = (before or window)[0], window[1]
     margin = max(end - start, 7 * DAY) if start and end else 7 * DAY
     near = clock.within((start and start - margin, end and end + margin))
-    columns: dict[str, Expression] = {
-        "earliest": sa.func.min(clock.column),
-        "latest": sa.func.max(clock.column),
-        "events": sa.func.count(sa.case((clock.within(window), 1))),
-        "undated": sa.func.count() - sa.func.count(clock.column),
-    }
-    span = Span(**relation.read_columns(columns, near | clock.column.is_(None)).to_pylist()[0])
-    if span.latest is None:
-        return span
-    latest = clock.moment(span.latest) + clock.whole_days * DAY
-    span = replace(span, earliest=clock.moment(span.earliest), latest=latest)
+    days = _days_of(window)
+    day = sa.case((clock.within(window), clock.stretch(days[1:])), else_=-1)
+    placed = relation.select(*numbered([clock.column, day])).where(near | clock.column.is_(None))
+    when, place = placed.subquery("abnet_events").c
+    totals = sa.func.min(when), sa.func.max(when), sa.func.count(when), sa.func.count()
+    found = relation.read(sa.select(*numbered([place, *totals])).group_by(place))
+    places, firsts, lasts, dated, rows = (
+        column.drop_null().to_pylist() for column in found.columns
+    )
+    undated, counts = sum(rows) - sum(dated), dict(zip(places, dated, strict=True))
+    if not lasts:
+        return Span(None, None, 0, undated)
+    latest = clock.moment(max(lasts)) + clock.whole_days * DAY
+    events = sum(dated) - counts.get(-1, 0)
+    by_day = tuple((first, counts.get(number, 0)) for number, first in enumerate(days))
+    span = Span(clock.moment(min(firsts)), latest, events, undated, by_day=by_day)
     if end is None or latest >= end:
         return span
     after = latest if clock.whole_days else latest + timedelta(milliseconds=1)
     gap = clock.within((after - DAY, end - DAY), untouched=True)
     expected = relation.read_columns({"rows": sa.func.count()}, gap)[0][0].as_py()
     return replace(span, expected=expected)
+
+
+def _days_of(window: Window) -> list[datetime]:
+    """Days are counted back from the end, so that the last is whole. The first takes the rest."""
+    start, end = window
+    if start is None or end is None or end - start < 2 * DAY:
+        return []
+    step = ceil((end - start) / DAY / MOST_STRETCHES) * DAY
+    return [start, *(end - back * step for back in range((end - start) // step - 1, 0, -1))]
 
 
 def open_clock(relation: Relation, name: str) -> Clock:
@@ -147,9 +179,9 @@ def _unix_clock(relation: Relation, column: Expression, kind: pa.DataType, what:
     )
 
 
-def _midnight(moment: datetime) -> datetime:
+def midnight(moment: datetime) -> datetime:
     return datetime.combine(moment.astimezone(UTC), time(), UTC)
 
 
 def _next_midnight(moment: datetime) -> datetime:
-    return moment if moment == _midnight(moment) else _midnight(moment) + DAY
+    return moment if moment == midnight(moment) else midnight(moment) + DAY

@@ -26,7 +26,9 @@ class Phase(_Record):
 class AnalysisPlan(_Record):
     options: dict[str, Any]
     metrics: dict[str, str]
-    """A digest of each metric's definition."""
+    """A digest of each metric's definition, with that of the exposure log."""
+    exposures: str | None = None
+    """The log's own digest. Not every stored record has one."""
     starts: datetime | None
     ends: datetime | None
 

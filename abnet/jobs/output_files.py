@@ -1,7 +1,9 @@
-"""Writing a report where the user asks, as HTML or Markdown."""
+"""Writing reports and exports where the user asks."""
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from abnet.errors import SpecError
@@ -25,16 +27,22 @@ def is_markdown(path: Path) -> bool:
 
 
 def write_report(path: Path, text: str) -> None:
-    """A reader finds the last report or the whole new one."""
-    partial = path.with_name(f".abnet-{secrets.token_hex(4)}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(text, "utf-8")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as draft:
+            draft.write_text(text, "utf-8")
     except OSError as error:
         raise SpecError(
             f"The results are stored, but {path} was not written: {error.strerror}."
         ) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the path: a reader finds the old file or all the new."""
+    draft = path.with_name(f".abnet-{secrets.token_hex(4)}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
