@@ -214,6 +214,11 @@ def _erased(result: "Erased") -> str:
     sentence = (
         f"Erased {counted(result.found, 'user')}{where}.{unknown} None will be assigned again."
     )
+    if result.namesakes:
+        sentence += (
+            " The other side of a two-sided graph has users with the same ids, who are still "
+            f"stored. To erase those, name them as: {' '.join(result.namesakes)}"
+        )
     return as_text([Paragraph(sentence)])
 
 

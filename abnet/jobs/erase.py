@@ -23,6 +23,8 @@ class Erased:
     found: int
     """How many of them abnet had stored."""
     experiments: list[str]
+    namesakes: list[str]
+    """Users who stay, with one of these ids on the other side of a two-sided graph."""
 
 
 def erase(spec: Spec, user_ids: Iterable[str]) -> Erased:
@@ -69,7 +71,18 @@ def _erase(store: Store, ids: list[str]) -> Erased:
     warehouse.execute(tables.users.delete().where(users.user_id.in_(ids)))
     runs = {row["run_id"] for row in found}
     experiments = {str(run.experiment) for run in store.log if run.run_id in runs}
-    return Erased(len(ids), len({row["user_id"] for row in found}), sorted(experiments))
+    erased = len({row["user_id"] for row in found})
+    return Erased(len(ids), erased, sorted(experiments), _namesakes(store, ids))
+
+
+def _namesakes(store: Store, ids: list[str]) -> list[str]:
+    users, found = store.tables.users.c, set()
+    for side in ("source", "target"):
+        is_namesake = users.user_id.in_([f"{side}:{user}" for user in ids])
+        found |= set(
+            store.warehouse.read(sa.select(users.user_id).where(is_namesake))[0].to_pylist()
+        )
+    return sorted(found)
 
 
 def _record(store: Store, ids: list[str]) -> None:

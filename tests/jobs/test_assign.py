@@ -8,6 +8,7 @@ import abnet
 from abnet.errors import DataError, SpecError
 from abnet.jobs.assign import assign
 from abnet.jobs.communities import communities
+from abnet.jobs.erase import erase
 from benchmarks.workspace import Workspace, moved_users
 from tests.job_fixtures import PEOPLE, SAMPLE, USERS, join
 
@@ -181,6 +182,28 @@ def test_new_users_follow_the_columns_and_method_of_the_design(workspace):
     assert table.community_name["5000"] == PEOPLE.country[0]
     assert list(table.index[table.cluster_id == table.cluster_id["5001"]]) == ["5001", "5002"]
     assert workspace.assignments("alone").cluster_id.is_unique
+
+
+def test_a_two_sided_design_keeps_its_side_when_a_seller_joins(each_workspace):
+    each_workspace.put("edges", SAMPLE.edges.assign(dst=SAMPLE.edges.dst // 10))
+    sellers = pd.DataFrame({"user_id": np.unique(SAMPLE.edges.dst // 10)})
+    each_workspace.put("users", sellers)
+    market = {"table": "edges", "bipartite": True}
+    assign(each_workspace.spec(graph=market, users=LISTED))
+    each_workspace.put("users", pd.DataFrame({"user_id": [1500]}), append=True)
+    assert assign(each_workspace.spec(graph=market, users=LISTED)).added == 1
+    stated = each_workspace.spec(graph=market | {"side": "target"}, users=LISTED)
+    assert assign(stated).outcome == "unchanged"
+    assert erase(stated, ["7"]).namesakes == ["source:7"]
+    assert erase(stated, ["source:7"]).found == 1
+
+
+def test_clusters_in_a_file_may_have_any_names(workspace):
+    names = {0: "12A", 1: "1.1", 2: "1.10"}
+    rooms = PEOPLE.assign(room=[names.get(user // 20, user // 20) for user in PEOPLE.user_id])
+    rooms.to_csv(workspace.folder / "users.csv", index=False)
+    spec = workspace.spec(users={"file": "users.csv"}, design={"cluster": "room"})
+    assert assign(spec).design["clusters"] == USERS // 20
 
 
 def test_a_friend_who_becomes_eligible_is_a_new_user(workspace):

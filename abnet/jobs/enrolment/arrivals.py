@@ -7,9 +7,11 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 
 from abnet.compiled import over_chunks
 from abnet.errors import DataError
+from abnet.graph.edges import Side
 from abnet.graph.graph import Graph
 from abnet.graph.ids import TEXT, as_text, locate
 from abnet.graph.users import read_user_rows
@@ -31,7 +33,8 @@ def read_arrivals(
     assert source is not None
     users = read_users(spec.without_traits(), warehouse, columns)
     if source.bipartite:  # A user is placed by their neighbours' neighbours.
-        graph = graph_of(spec, warehouse, users, cut=as_of)
+        sided = source.model_copy(update={"side": source.side or _frozen_side(spec, store)})
+        graph = graph_of(spec.model_copy(update={"graph": sided}), warehouse, users, cut=as_of)
         new = _new_among(store, graph.user_ids.filter(graph.eligible), known)
         return (new, graph) if len(new) else None
     if users is None:
@@ -50,6 +53,19 @@ def read_arrivals(
         edges, source.source, source.target, users=eligible, user_id=spec.users.id,
         weight=source.weight, directed=source.directed,
     )  # fmt: skip
+
+
+def _frozen_side(spec: Spec, store: Store) -> Side | None:
+    """The side that the design was found to run on: the other's ids were stored with a prefix."""
+    users, first = store.tables.users.c, store.runs("assign", spec.name)[:1]
+    outsiders = sa.select(users.user_id).where(
+        users.run_id.in_([run.run_id for run in first]), ~users.eligible
+    )
+    sides: dict[str, Side] = {"source:": "target", "target:": "source"}
+    for prefix, side in sides.items() if first else ():
+        if store.warehouse.rows(outsiders.where(users.user_id.like(f"{prefix}%")).limit(1)):
+            return side
+    return None
 
 
 def _edges_beyond(
@@ -81,8 +97,12 @@ def _ends_among(edges: pa.Table, ids: pa.Array) -> list[np.ndarray]:
 def _new_among(store: Store, eligible: pa.Array, known: pa.Array) -> pa.Array:
     new = eligible.filter(locate(eligible, known) < 0)
     if len(known) and 0 < len(new) == len(eligible):
-        raise DataError(
-            f"No eligible user is one that was assigned: ids were like {known[0].as_py()!r} and "
-            f"are now like {new[0].as_py()!r}. Check that the kind of id has not changed."
-        )
+        raise changed_ids(known[0].as_py(), new[0].as_py())
     return new.filter(~is_erased(store, new))
+
+
+def changed_ids(then: str, now: str) -> DataError:
+    return DataError(
+        f"No eligible user is one that was assigned: ids were like {then!r} and are now like "
+        f"{now!r}. Check that the kind of id has not changed."
+    )

@@ -12,8 +12,9 @@ from pandas.tseries.api import guess_datetime_format
 from abnet.errors import DataError
 from abnet.graph.ids import Column
 
-Role = Literal["id", "label", "number", "time", "value"]
-"""What a column is used as. A label stays as written; a value is whatever its cells suggest."""
+Role = Literal["id", "label", "number", "time", "value", "group"]
+"""What a column is used as. A label stays as written; a value is whatever its cells suggest; a
+group is a value that names a cluster or a community, so it is never a fraction or a stray."""
 
 FORMULA_START = r"'*[=+\-@\t\r\n]"
 """An export puts an apostrophe before text that starts so, and reading takes it off."""
@@ -34,6 +35,13 @@ _NUMBER = {
 def typed(cells: Column, role: Role, what: str, decimal: str | None, likely: str | None) -> Column:
     """`decimal` is the stated decimal mark, and `likely` the one to assume if both would fit."""
     if role == "id":
+        return _ids(cells, what)
+    if role == "group":
+        with suppress(DataError):
+            if not pa.types.is_floating(
+                (values := typed(cells, "value", what, decimal, likely)).type
+            ):
+                return values
         return _ids(cells, what)
     if role == "label" or (role == "value" and cells.null_count == len(cells)):
         return _unescaped(cells)

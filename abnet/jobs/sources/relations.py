@@ -55,8 +55,8 @@ class Relation:
             column = sa.case((column, 1), (sa.not_(column), 0))
         return self.warehouse.as_number(column)
 
-    def value(self, name: str) -> Expression:
-        column, kind = self.column(name)
+    def value(self, name: str, role: Role = "value") -> Expression:
+        column, kind = self.column(name, role)
         is_unknown = isinstance(kind, pa.OpaqueType) and pa.types.is_binary(kind.storage_type)
         return sa.cast(column, sa.Text) if is_unknown else column
 

@@ -44,12 +44,14 @@ def user_columns(
         for key, name in metric
         if key.startswith("before") and name is not None
     ]
+    traits = {users.baseline, *users.covariates, *(spec.analysis.covariates or ()), *befores}
+    groups = {spec.design.cluster, spec.communities.column} - traits - set(spec.lcanr.columns)
 
     def select(relation: Relation) -> dict[str, Expression]:
         selected = {users.id: relation.id(users.id)}
         for name in [*wanted, *filter(relation.has, [*befores, *optional])]:
             if name not in selected:
-                selected[name] = relation.value(name)
+                selected[name] = relation.value(name, "group" if name in groups else "value")
         return selected
 
     return select
