@@ -1,7 +1,7 @@
 """From a graph to a design: clusters, then communities to report, then blocks."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +16,10 @@ from abnet.design.columns import group_codes
 from abnet.design.design import Design
 from abnet.design.nets import three_net
 from abnet.design.options import DesignOptions
-from abnet.design.reporting import COVERED, covered_share, reporting_groups
+from abnet.design.reporting import COVERED, coverage_notes, covered_share, reporting_groups
 from abnet.errors import DataError, SpecError
 from abnet.graph.frames import as_numbers
-from abnet.graph.graph import Graph
+from abnet.graph.graph import Graph, require_graph
 from abnet.graph.partition import Level
 from abnet.graph.traits import encode_traits
 from abnet.progress import progress
@@ -71,6 +71,7 @@ class Designer:
     covariates: tuple[str, ...]
     notes: tuple[str, ...]
     seed: int
+    _ladders: dict[float, list[Clustering]] = field(default_factory=dict)
 
     @classmethod
     def prepare(
@@ -82,6 +83,7 @@ class Designer:
         importance: Mapping[str, float] | None,
         seed: int,
     ) -> Self:
+        require_graph(graph)
         require_eligible_friends(graph)
         covariates = (covariates,) if isinstance(covariates, str) else tuple(covariates)
         balanced, notes = balanced_columns(graph, baseline, covariates, importance or {})
@@ -109,12 +111,21 @@ class Designer:
         (clustering,) = self.sizes(options, (1,))
         return clustering
 
+    def rungs(self, options: DesignOptions) -> list[Clustering]:
+        """Quick clusterings, from fine to coarse."""
+        usable = options.usable_share
+        if usable not in self._ladders:
+            self._ladders[usable] = ladder(self.users, usable, self.seed)
+        return self._ladders[usable]
+
     def sizes(self, options: DesignOptions, factors: Sequence[float]) -> Iterator[Clustering]:
         """Clusters at these multiples of the chosen resolution, or the nearest, without repeats."""
         with progress("Clustering", total=1 + len(factors)) as bar:
-            rungs = ladder(self.users, options.usable_share, self.seed)
+            rungs = self.rungs(options)
             named = rungs if self.communities.names else []
-            covering = [rung for rung in named if self._covered(rung.labels, options) >= COVERED]
+            covering = [
+                r for r in named if covered_share(self._members(r.labels), options) >= COVERED
+            ]
             chosen = rungs.index(choose_rung(rungs, options.usable_share, covering))
             places = np.clip(chosen - np.log2(factors).round().astype(int), 0, len(rungs) - 1)
             for place in dict.fromkeys(places):
@@ -154,26 +165,20 @@ class Designer:
             notes=self.notes + notes,
         )
 
-    def _covered(self, cluster: np.ndarray, options: DesignOptions) -> float:
-        return covered_share(self.communities.labels[self.graph.eligible], cluster, options)
+    def _members(self, cluster: np.ndarray) -> csr_array:
+        """(communities, clusters) how many users each pair has."""
+        found = self.communities.labels
+        shape = (found.max() + 1, cluster.max() + 1)
+        return csr_array((np.ones(len(cluster)), (found[self.graph.eligible], cluster)), shape)
 
     def _reporting_groups(
         self, cluster: np.ndarray, options: DesignOptions
     ) -> tuple[np.ndarray, tuple[str, ...]]:
-        found = self.communities.labels
+        found, members = self.communities.labels, self._members(cluster)
         if self.communities.names is not None:
-            short = 1 - self._covered(cluster, options)
-            note = (
-                f"{short:.0%} of users are in communities with few clusters, whose effects will be "
-                "rough or missing. Use fewer communities, or a higher `resolution`."
-            )
-            return found, (note,) if short > 1 - COVERED else ()
-        present = found[self.graph.eligible]
-        shape = (found.max() + 1, cluster.max() + 1)
-        members = csr_array((np.ones(len(cluster)), (present, cluster)), shape=shape)
-        group, notes = reporting_groups(
-            members, self.users.contract(present).ties.toarray(), options
-        )
+            return found, coverage_notes(members, options)
+        ties = self.users.contract(found[self.graph.eligible]).ties.toarray()
+        group, notes = reporting_groups(members, ties, options)
         return group[found], notes
 
 

@@ -33,9 +33,18 @@ def reporting_groups(
     return group, (note,)
 
 
-def covered_share(community: np.ndarray, cluster: np.ndarray, options: DesignOptions) -> float:
+def coverage_notes(members: csr_array, options: DesignOptions) -> tuple[str, ...]:
+    """For communities that cannot be merged, as they have names."""
+    short = 1 - covered_share(members, options)
+    note = (
+        f"{short:.0%} of users are in communities with few clusters, whose effects will be "
+        "rough or missing. Use fewer communities, or a higher `resolution`."
+    )
+    return (note,) if short > 1 - COVERED else ()
+
+
+def covered_share(members: csr_array, options: DesignOptions) -> float:
     """The share of users whose community holds enough clusters as it is."""
-    members = csr_array((np.ones(len(cluster)), (community, cluster)))
     sizes, squares = members.sum(axis=1), members.power(2).sum(axis=1)
     return float(
         sizes @ (sizes**2 * _smallest_arm(options) >= CLUSTERS_PER_ARM * squares) / sizes.sum()

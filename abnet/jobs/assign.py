@@ -1,14 +1,18 @@
 """`abnet assign`: freeze the design on the first run; afterwards only add users and phases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
-from abnet.jobs.designing.settings import analysis_plan, refuse_changes, refuse_external
-from abnet.jobs.distributed.engine import refuse_design
-from abnet.jobs.enrolment.layers import Neighbours, load_neighbours
+from abnet.jobs.designing.settings import (
+    analysis_plan,
+    refuse_changes,
+    refuse_external,
+    settings_of,
+)
+from abnet.jobs.enrolment.layers import Neighbours, load_neighbours, with_layers_column
 from abnet.jobs.enrolment.members import new_pins, pinned_rows, randomized_rows, stored_pins
 from abnet.jobs.enrolment.newcomers import find_newcomers
 from abnet.jobs.enrolment.roster import Clusters, Frozen, Roster
@@ -72,8 +76,11 @@ def _assign(spec: Spec, store: Store, as_of: datetime) -> Assigned:
     outcome, added = "extended" if stored else "frozen", len(members) - members["arm"].null_count
     bulk = dict(start.bulk)
     if start.remote and len(experiment.phases) > known[1]:
-        enrolled = start.remote.members(experiment, clusters, [*pins, *added_pins], known[1])
-        bulk[store.tables.members], added = enrolled, added + enrolled.count
+        pinned = [*pins, *added_pins]
+        bulk[store.tables.members], more = start.remote.members(
+            experiment, clusters, pinned, known[1]
+        )
+        added += more
     summary = f"{outcome}; {added:,} users added; phase {len(experiment.phases)}"
     details = start.details | {"experiment": experiment}
     store.publish(
@@ -102,15 +109,15 @@ def _start(
         return reopened
     from abnet.jobs.designing.freeze import freeze
 
-    return freeze(spec, store, neighbours, as_of)
+    frozen = freeze(with_layers_column(spec, neighbours), store, neighbours, as_of)
+    as_written = frozen.experiment.model_copy(update={"settings": settings_of(spec)})
+    return replace(frozen, experiment=as_written)
 
 
 def checked_state(
     spec: Spec, store: Store, as_of: datetime
 ) -> tuple[Experiment | None, Neighbours]:
     """The stored experiment and its layer, once it is clear that the spec fits both."""
-    if store.engine:
-        refuse_design(spec)
     stored = find_experiment(store, spec.name)
     if stored:
         refuse_changes(stored, spec)
@@ -128,12 +135,12 @@ def _admit(
     """The new users, every cluster with its draw, and the run's notes."""
     experiment, roster = start.experiment, start.roster
     block = max(start.block, neighbours.block, key=len)
-    count = max(len(block), roster.cluster.max(initial=-1) + 1)
+    count = max(len(block), start.cluster_count, roster.cluster.max(initial=-1) + 1)
     arrived, notes = Roster.empty(), start.notes
     if experiment.phases or _edges_were_cut(spec, as_of):
         try:
             arrived = (
-                start.remote.newcomers(count, as_of)
+                start.remote.newcomers(experiment.layer, neighbours, count, as_of)
                 if start.remote
                 else find_newcomers(
                     spec, store, experiment, roster, neighbours.roster, count, as_of

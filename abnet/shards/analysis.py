@@ -48,18 +48,21 @@ def analyze_shards(
     post: Post,
     whole: Sharded,
     topics: Sequence[str],
-    load: Callable[[Peers], tuple[Assignment, Any]],
+    load: Callable[[Peers], tuple[Assignment, Any, np.ndarray | None]],
     drawn: Assignment,
     metrics: list[Metric],
     plan: AnalysisOptions,
     look: Look | None,
 ) -> Results:
-    """As `analyze`. `load` gives a shard's assignment and outcomes; `drawn` needs no users."""
+    """As `analyze`. `load` gives a shard's assignment, outcomes and `among`.
+
+    `drawn` needs no users.
+    """
 
     def program(peers: Peers) -> tuple[Any, list[Letter]]:
-        assignment, outcomes = load(peers)
+        assignment, outcomes, among = load(peers)
         influence = _ShardInfluence(assignment.graph, two_steps=False)  # type: ignore[arg-type]
-        study, batches, made = prepare(assignment, influence, outcomes, metrics, plan)
+        study, batches, made = prepare(assignment, influence, outcomes, metrics, plan, among=among)
         panels = list(made)
         letters = [(f"panel{number}", peers.shard, each) for number, each in enumerate(panels)]
         shapes = [(panel.columns, len(panel.covariates)) for panel in panels]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from abnet.analysis.neighbourhoods import indicator
 from abnet.communities.fit import Fit
 from abnet.communities.options import CommunityOptions
 from abnet.design.affinity import require_eligible_friends
@@ -23,7 +24,8 @@ from abnet.design.clusters import (
 )
 from abnet.design.design import Design
 from abnet.design.options import DesignOptions
-from abnet.design.reporting import reporting_groups
+from abnet.design.reporting import coverage_notes, reporting_groups
+from abnet.graph.partition import Level
 from abnet.shards.coarsening import SWEEPS, Groups, coarsen
 from abnet.shards.communities import Labels, Tally, label_by_column, label_groups, label_users
 from abnet.shards.graph import Shard, Sharded
@@ -57,38 +59,61 @@ class Outline(Design):
 
 
 @dataclass(frozen=True)
-class Coarse:
-    """What the driver found on the graph of groups."""
+class Rough:
+    """Clusters of whole groups."""
 
-    groups: Groups
-    communities: Labels | None
     cluster: np.ndarray
     sizes: pd.Series
     resolution: float
     price: float
 
     @classmethod
-    def fit(cls, post: Post, whole: Sharded, users: int, request: Request) -> Self:
-        """`users` counts those who are eligible."""
+    def fit(cls, level: Level, request: Request) -> Self:
         resolution, usable = request.options.resolution, request.options.usable_share
-        largest = largest_cluster(users, resolution or 128 / usable)
-        cap = max(min(max(users / COARSENING, LEAST_CAP), largest / 2), 2)
-        groups, level = coarsen(post, whole, cap, request.seed)
-        labels, start = None, None
-        if not request.communities.column:
-            labels = label_groups(level.ties, request.communities, request.seed)
+        start = None
         if resolution is None:
             rung = choose_rung(ladder(level, usable, request.seed), usable)
             resolution, start = rung.resolution or 1, rung.labels
         cluster = finish(level, resolution, start, request.seed).labels
         sizes = pd.Series(np.bincount(cluster, level.node_weight))
-        return cls(groups, labels, cluster, sizes, resolution, unit_price(level) * resolution)
+        return cls(cluster, sizes, resolution, unit_price(level) * resolution)
+
+
+@dataclass(frozen=True)
+class Coarse:
+    """What the driver found on the graph of groups. The users themselves bring the rest."""
+
+    groups: Groups | None = None
+    communities: Labels | None = None
+    clusters: Rough | None = None
+
+    @classmethod
+    def fit(
+        cls, post: Post, whole: Sharded, users: int, request: Request, needs_clusters: bool
+    ) -> Self:
+        """`users` counts those who are eligible."""
+        options, is_named = request.options, request.communities.column
+        if is_named and not needs_clusters:
+            return cls()
+        largest = largest_cluster(users, options.resolution or 128 / options.usable_share)
+        cap = max(min(max(users / COARSENING, LEAST_CAP), largest / 2), 2)
+        groups, level = coarsen(post, whole, cap, request.seed)
+        labels = None if is_named else label_groups(level.ties, request.communities, request.seed)
+        return cls(groups, labels, Rough.fit(level, request) if needs_clusters else None)
+
+    @property
+    def topics(self) -> list[str]:
+        return [self.groups.topic] if self.groups else []
+
+    def spread(self, graph: Shard, by_group: np.ndarray) -> np.ndarray:
+        assert self.groups is not None
+        return self.groups.spread(graph.peers.inbox, by_group)
 
 
 def shard_communities(graph: Shard, request: Request, coarse: Coarse) -> tuple[Labels, Tally]:
     """The communities of the shard's users, and everyone's sums."""
     if start := coarse.communities:
-        community = coarse.groups.spread(graph.peers.inbox, start.community)
+        community = coarse.spread(graph, start.community)
         labels = label_users(graph, replace(start, community=community))
     else:
         labels = label_by_column(graph, str(request.communities.column))
@@ -99,29 +124,30 @@ def shard_design(
     graph: Shard, request: Request, coarse: Coarse
 ) -> tuple[np.ndarray, Labels, Outline, dict[str, Any]]:
     """The clusters and reporting groups of the shard's users; the outline and their summary."""
-    everyone, eligible, count = graph.everyone, graph.eligible, len(coarse.sizes)
-    _, (balanced, notes), (cluster, purity), (labels, tally) = everyone.together(
+    everyone, eligible, rough = graph.everyone, graph.eligible, coarse.clusters
+    _, (balanced, notes), (cluster, count, purity), (labels, tally) = everyone.together(
         partial(require_eligible_friends, graph),
         partial(balanced_columns, graph, request.baseline, request.covariates, {}),
-        partial(_polish, Mover(graph, request.seed), coarse),
+        partial(_clusters, Mover(graph, request.seed), coarse),
         partial(shard_communities, graph, request, coarse),
     )
-    cells = labels.community[eligible].astype(int) * count + cluster[eligible]
+    cells = labels.community[eligible], cluster[eligible]
     members, totals = everyone.together(
-        partial(everyone.total, np.bincount(cells, minlength=labels.k * count)),
+        lambda: graph.peers.pool(sum, lambda: _tally(*cells, (labels.k, count))),
         partial(cluster_totals, cluster[eligible], balanced, everyone),
     )
-    members = members.reshape(labels.k, count)
-    used = np.flatnonzero(members.sum(axis=0))
+    # Clusters that were given keep their numbers, which a layer's other experiments share.
+    used = np.flatnonzero(members.sum(axis=0)) if rough else np.arange(count)
     members = members[:, used]
     refuse_too_small(members.sum(axis=0), request.options)
-    group = np.arange(labels.k, dtype=np.int32)
-    merged: tuple[str, ...] = ()
     if labels.names is None:
         ties = tally.ties + tally.ties.T
-        group, merged = reporting_groups(csr_array(members, dtype=float), ties, request.options)
-    votes = csr_array(members.T @ np.eye(group.max() + 1, dtype=int)[group])
-    block = form_blocks(strongest(votes), totals[used], block_size(request.options.shares))
+        group, merged = reporting_groups(members.astype(float), ties, request.options)
+    else:
+        group = np.arange(labels.k, dtype=np.int32)
+        merged = coverage_notes(members.astype(float), request.options)
+    votes = csr_array(members.T @ indicator(group, group.max() + 1).astype(int))
+    block = form_blocks(strongest(votes).clip(0), totals[used], block_size(request.options.shares))
     outline = Outline(
         graph=None,  # type: ignore[arg-type]
         options=request.options,
@@ -130,7 +156,7 @@ def shard_design(
         users=votes.data,
         block=block,
         purity=purity,
-        resolution=coarse.resolution,
+        resolution=rough.resolution if rough else request.options.resolution,
         community_names=labels.names,
         baseline=request.baseline,
         covariates=request.covariates,
@@ -144,12 +170,27 @@ def shard_design(
     )
 
 
-def _polish(mover: Mover, coarse: Coarse) -> tuple[np.ndarray, float]:
-    """Users' clusters after each has had the chance to move alone, and their purity."""
-    label, sizes = coarse.groups.spread(mover.graph.peers.inbox, coarse.cluster), coarse.sizes
-    cap = largest_cluster(sizes.sum(), coarse.resolution)
-    for sweep in range(POLISHING_SWEEPS):
-        label, sizes, _ = mover.sweep(label, sizes, coarse.price, cap, SWEEPS + sweep)
+def _tally(community: np.ndarray, cluster: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    return csr_array((np.ones(len(cluster), int), (community, cluster)), shape=shape)
+
+
+def _clusters(mover: Mover, coarse: Coarse) -> tuple[np.ndarray, int, float]:
+    """Each user's cluster, the number of clusters, and their purity.
+
+    They are as given, or else the groups' after each user has had the chance to move alone.
+    """
+    graph, everyone = mover.graph, mover.graph.everyone
+    if rough := coarse.clusters:
+        label, sizes = coarse.spread(graph, rough.cluster), rough.sizes
+        cap = largest_cluster(sizes.sum(), rough.resolution)
+        for sweep in range(POLISHING_SWEEPS):
+            label, sizes, _ = mover.sweep(label, sizes, rough.price, cap, SWEEPS + sweep)
+    else:
+        given = np.asarray(graph.members.rows["cluster_id"].fill_null(-1), np.int32)
+        label = np.where(graph.eligible, given, np.int32(-1))
     edges, own = mover.pairs(label)
-    inside, between = mover.graph.everyone.total([own, 2 * edges["weight"].sum(dtype=float)])
-    return label, float(inside / (inside + between)) if inside + between else 1.0
+    (inside, between), last = everyone.together(
+        partial(everyone.total, [own, 2 * edges["weight"].sum(dtype=float)]),
+        partial(everyone.combine, max, int(label.max())),
+    )
+    return label, last + 1, float(inside / (inside + between)) if inside + between else 1.0

@@ -28,6 +28,7 @@ FAN_IN = 16
 """With more shards than this, workers add up this many shards' sums before the driver does."""
 SKETCH = 4096
 """The values that each shard offers to bracket a quantile."""
+_SUMS = {add, sum}
 
 
 class Post(Protocol):
@@ -62,7 +63,7 @@ class Peers(Everyone):
         key = self._next_key()
         if key not in self.known:
             # One copy of `how` is enough, and it may hold arrays.
-            self.asks[key] = how if how is add or not self.shard else list, [part()]
+            self.asks[key] = how if how in _SUMS or not self.shard else list, [part()]
             raise _WaitingError
         return self.known[key]
 
@@ -138,7 +139,7 @@ def run(
     with progress("Rounds on the cluster", unit="round") as bar:
         while True:
             step = post.step(partial(_round, program, answers), [*topics, *kept, *arriving])
-            asks = gather(post, shards, step, {add})
+            asks = gather(post, shards, step, _SUMS)
             outcomes = asks.pop(())[1]
             if errors := [each for each in outcomes if isinstance(each, AbnetError)]:
                 raise errors[0]

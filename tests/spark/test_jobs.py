@@ -24,6 +24,13 @@ def assert_same_analysis(workspace, engine, keys, **when):
     assert ours.results.health == theirs.results.health
     assert ours.results.notes == theirs.results.notes
     assert ours.context.reproduce == theirs.context.reproduce
+    return ours.results
+
+
+@pytest.fixture
+def twins(tmp_path, new_warehouse_url, small_engine):
+    """Two like warehouses, each with the engine to use on it."""
+    return [(stocked(tmp_path, new_warehouse_url("duckdb")), e) for e in (small_engine, "local")]
 
 
 def stored(workspace, table):
@@ -31,7 +38,7 @@ def stored(workspace, table):
     return rows.sort_values(list(rows.columns), ignore_index=True)
 
 
-def test_the_snapshot_is_the_one_that_a_machine_stores(tmp_path, new_warehouse_url, small_engine):
+def test_the_snapshot_is_the_one_that_a_machine_stores(twins):
     odd = pd.DataFrame(
         {"src": ["1", "2", None, "x'\\"], "dst": ["1", "3", "4", "5"], "w": [1, 0, 1, 2]}
     )
@@ -42,8 +49,7 @@ def test_the_snapshot_is_the_one_that_a_machine_stores(tmp_path, new_warehouse_u
         "analysis": {"covariates": ["country"]},
     }
     found = []
-    for engine in small_engine, "local":
-        workspace = stocked(tmp_path, new_warehouse_url("duckdb"))
+    for workspace, engine in twins:
         workspace.put("edges", edges)
         spec = workspace.spec(engine=engine, **keys)
         assign(spec)
@@ -60,12 +66,11 @@ def test_the_snapshot_is_the_one_that_a_machine_stores(tmp_path, new_warehouse_u
 @pytest.mark.parametrize(
     "users", [{}, {"users": {"table": "users"}, "communities": {"column": "country"}}]
 )
-def test_nightly_runs_add_what_a_machine_would(tmp_path, new_warehouse_url, small_engine, users):
+def test_nightly_runs_add_what_a_machine_would(twins, small_engine, users):
     ramp = [{"starts": "2027-02-08", "traffic": 0.9}]
     keys = {"design": {"traffic": 0.4, "ramp": ramp, "pinned": {"7": "treatment"}}, **users}
     tables = []
-    for engine in small_engine, "local":
-        workspace = stocked(tmp_path, new_warehouse_url("duckdb"))
+    for workspace, engine in twins:
         assign(workspace.spec(engine=small_engine, **keys), as_of=as_moment("2027-02-01"))
         first, spec = workspace.assignments(), workspace.spec(engine=engine, **keys)
         assert assign(spec, as_of=as_moment("2027-02-02")).outcome == "unchanged"
@@ -82,6 +87,67 @@ def test_nightly_runs_add_what_a_machine_would(tmp_path, new_warehouse_url, smal
         assert moved_users(kept, tables[-1]) == 0 and added == len(tables[-1]) - len(kept)
     assert {"new", "pinned"} < set(tables[0].kind)
     pd.testing.assert_frame_equal(*tables)
+
+
+def test_a_column_gives_the_clusters_of_one_machine(twins):
+    keys = {
+        "users": {"table": "users", "baseline": "before"},
+        "communities": {"column": "country"},
+        "design": {"cluster": "school", "layer": "schools", "holdout": 0.2, "traffic": 0.5},
+    }
+    schools = ["school 3", "new", "another", "new", None, None]
+    found = []
+    for workspace, engine in twins:
+        spec = workspace.spec(engine=engine, **keys)
+        first = assign(spec)
+        later = PEOPLE.head(6).assign(user_id=USERS + np.arange(6), school=schools)
+        workspace.put("users", later, append=True)
+        workspace.put("edges", pd.DataFrame({"src": [USERS + 4], "dst": [9]}), append=True)
+        counts = first.added, first.design.pop("purity"), assign(spec).added
+        users = stored(workspace, "abnet_users")
+        found.append((counts, first.design, users, stored(workspace, "abnet_members")))
+    ours, theirs = found
+    assert ours[0] == pytest.approx(theirs[0]) and ours[1] == theirs[1]
+    assert "holdout" in set(ours[3].kind)
+    for place in 2, 3:
+        pd.testing.assert_frame_equal(ours[place], theirs[place])
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": "school"}, {"method": "user"}])
+def test_an_experiment_joins_a_layer_as_on_one_machine(twins, design):
+    first = {
+        "name": "first",
+        "users": {"query": "SELECT * FROM users WHERE user_id % 7 > 0"},
+        "design": {"layer": "feed", "holdout": 0.1, "traffic": 0.3, **design},
+    }
+    second = {
+        "name": "second",
+        "users": {"query": "SELECT * FROM users WHERE user_id % 5 > 0"},
+        "design": {"layer": "feed", "traffic": 0.6, **design},
+    }
+    tables = []
+    for workspace, engine in twins:
+        assign(workspace.spec(**first))
+        assign(workspace.spec(engine=engine, **second))
+        join(workspace, {USERS + n: [5 * n] for n in range(60)} | {3001: []})
+        for keys in first, second:
+            assign(workspace.spec(engine=engine, **keys))
+        both = pd.concat([workspace.assignments(name) for name in ("first", "second")])
+        assert both.index.is_unique and "new" in set(both.kind)
+        tables.append(both[["experiment", "arm", "cluster_id", "kind"]])
+    pd.testing.assert_frame_equal(*tables)
+
+
+@pytest.mark.parametrize(("pull", "status"), [(0, "pass"), (0.3, "warn")])
+def test_an_exposure_log_is_judged_as_on_one_machine(workspace, small_engine, pull, status):
+    keys = {"users": {"table": "users", "baseline": "before"}, "exposures": {"table": "seen"}}
+    assign(workspace.spec(**keys, **MEASURED))
+    table = workspace.assignments()
+    met = np.random.default_rng(5).random(len(table)) < 0.6 + pull * (table.arm == "treatment")
+    workspace.put("seen", pd.DataFrame({"user_id": table.index[met]}))
+    workspace.put("outcomes", outcomes_of(table))
+    health = assert_same_analysis(workspace, small_engine, keys | MEASURED).health
+    assert [check.status for check in health if check.name == "exposure_log"] == [status]
 
 
 def test_events_of_an_experiment_assigned_on_one_machine(workspace, small_engine):
@@ -120,7 +186,8 @@ def test_communities_are_stored_and_then_frozen(workspace, small_engine):
     ("keys", "message"),
     [
         ({"graph": {"table": "edges", "bipartite": True}}, "`graph.bipartite` is not available"),
-        ({"design": {"layer": "feed"}}, "`design.layer` is not available on Spark"),
+        ({"users": {"query": "SELECT user_id, nullif(country, 'DE') AS c FROM users"},
+          "design": {"cluster": "c"}}, f"empty for {(PEOPLE.country == 'DE').sum():,} users"),
         ({"design": {"method": "user"}}, "`design.method: user` is not available"),
         ({"graph": {"query": "SELECT *, -1 AS w FROM edges", "weight": "w"}}, "weight is -1"),
         ({"users": {"query": "SELECT 'u' || user_id AS user_id FROM users"}}, "same kind of id"),

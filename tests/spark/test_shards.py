@@ -52,7 +52,7 @@ def analyzed_in_shards(sharded, assignment, outcomes, metrics):
         by_user = {
             name: getattr(assignment, name)[own] for name in ("cluster", "community", "pinned")
         }
-        return replace(assignment, graph=graph, **by_user), outcomes.iloc[own]
+        return replace(assignment, graph=graph, **by_user), outcomes.iloc[own], None
 
     return analyze_shards(post, whole, [], load, assignment, metrics, AnalysisOptions(), None)
 
@@ -110,14 +110,14 @@ def test_pooled_quantiles_are_exact(sharded, kind, monkeypatch):
 def designed_in_shards(sharded, graph, **communities):
     post, whole = sharded(graph, [0, graph.user_count // 3])
     request = Request(CommunityOptions(**communities), DesignOptions(), None, (), 0)
-    coarse = Coarse.fit(post, whole, int(graph.eligible.sum()), request)
+    coarse = Coarse.fit(post, whole, int(graph.eligible.sum()), request, True)
 
     def program(peers):
         shard = Shard.of(whole, peers, list(graph.attributes))
         cluster, labels, *rest = shard_design(shard, request, coarse)
         return rest, [("users", 0, np.array([cluster, labels.community]))]
 
-    (outline, summary), step = whole.run(post, program, [coarse.groups.topic])
+    (outline, summary), step = whole.run(post, program, coarse.topics)
     return *np.hstack(post.collect(f"{step}/users")), outline, summary, coarse
 
 

@@ -3,27 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from abnet.analysis.metrics import Metric
-from abnet.analysis.outcomes import before_columns
+from abnet.analysis.metrics import Mean, Metric
+from abnet.analysis.options import AnalysisOptions
 from abnet.analysis.results import Results
 from abnet.design.assignment import Assignment
 from abnet.errors import DataError
 from abnet.graph.graph import Graph
+from abnet.graph.ids import TEXT
 from abnet.jobs.distributed.engine import Engine, refuse
 from abnet.jobs.distributed.inputs import Inputs
 from abnet.jobs.enrolment.members import stored_pins
 from abnet.jobs.measurement.periods import Period
 from abnet.jobs.measurement.subjects import Subjects, assignment_of, pinned_arms, subjects_of
+from abnet.jobs.measurement.triggers import MET, Triggered, as_outcome, judge_log
 from abnet.jobs.sources.measures import group_by_source
-from abnet.jobs.sources.outcomes import Loader, Outcomes
+from abnet.jobs.sources.outcomes import Loader, Outcomes, exposures_as_outcomes
 from abnet.jobs.sources.relations import Relation
+from abnet.jobs.sources.times import Window
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment
 from abnet.jobs.state.snapshot import numbered
@@ -35,9 +38,10 @@ from abnet.shards.rounds import Peers
 
 def load(
     engine: Engine, spec: Spec, store: Store, experiment: Experiment | None, period: Period
-) -> tuple[Subjects, Outcomes, Callable[..., Results]]:
-    """The subjects and outcomes, both without their rows, and what analyzes a list of metrics."""
-    refuse({"`assignment`": spec.assignment, "`exposures`": spec.exposures})
+) -> tuple[Subjects, Outcomes, Callable[..., Results], Triggered]:
+    """The subjects and outcomes, both without their rows; what analyzes a list of metrics; and the
+    verdict on the exposure log."""
+    refuse({"`assignment`": spec.assignment})
     assert experiment is not None
     inputs, frozen = Inputs(spec, store, engine), store.runs("assign", spec.name)[:1]
     details, columns = store.details(frozen[0])["graph"], store.tables.users.c
@@ -46,59 +50,127 @@ def load(
     stored = inputs.stored(frozen, *(columns[name] for name in names))
     users = sa.select(stored).where(stored.c.user_index.is_not(None)).subquery()
 
-    loader = Loader(spec, (period.start, period.end), period.before, ())
-    for (source, user_id, time), metrics in group_by_source(spec).items():
-        with inputs.open(source, [user_id]) as relation:
-            loader.load(relation, user_id, time, metrics, partial(_matched, inputs, users))
-    staged = [part.rows for part in loader.parts]
-    loader.parts = [replace(p, rows=engine.read(sa.select(p.rows).limit(0))) for p in loader.parts]
-    outcomes = loader.outcomes(pa.array([], pa.large_string()), _rows(loader, {}))
-
-    wanted = [name for metric in outcomes.metrics for name in before_columns(metric)]
-    wanted = [name for name in wanted if name not in outcomes.rows.column_names]
-    wanted += (spec.analysis.model_dump() | experiment.plan.options)["covariates"] or ()
+    loader, staged = _stage(inputs, users, spec, period, period.before)
+    outcomes = loader.outcomes(pa.array([], TEXT), [part.rows for part in loader.parts])
+    covariates = (spec.analysis.model_dump() | experiment.plan.options)["covariates"] or ()
+    wanted = [*outcomes.wanted_of_users, *covariates]
     described, traits = _with_traits(inputs, users, details["traits"], wanted)
+    outcomes.require_pre_period(traits)
     ties = _ties(inputs, users, details["weighted"])
     whole = inputs.shard(described, ties, details["directed"], details["weighted"])
-    topics = [inputs.post(whole, f"part{number}", rows) for number, rows in enumerate(staged)]
 
     pins = stored_pins(store, spec.name)
     drawn, sizes = _drawn(inputs, users, whole, experiment, period.phase, list(pins))
     subjects = subjects_of(spec, store, experiment, period, drawn, sizes)
-    reader = _Reader(whole, traits, replace(drawn, graph=None), pins, loader)  # type: ignore[arg-type]
+    reader = _Reader(whole, traits, replace(drawn, graph=None), pins)  # type: ignore[arg-type]
+    measured, log, met = _Posted.of(inputs, whole, "outcomes", loader, staged), None, None
+    if spec.exposures:
+        logged = _stage(inputs, users, exposures_as_outcomes(spec), period, None)
+        log = _Posted.of(inputs, whole, "log", *logged)
+        met = _judge(engine, reader, log, drawn, period)
+        log = log if met.is_used else None
 
     def measure(metrics: list[Metric]) -> Results:
-        plan = subjects.options
-        return analyze_shards(engine, whole, topics, reader, drawn, metrics, plan, period.look)
+        topics = [*measured.topics, *(log.topics if log else ())]
+        given = partial(reader.with_outcomes, measured, log)
+        return analyze_shards(
+            engine, whole, topics, given, drawn, metrics, subjects.options, period.look
+        )
 
-    return subjects, outcomes, measure
+    return subjects, outcomes, measure, met or Triggered(None, [], [])
+
+
+@dataclass(frozen=True)
+class _Posted:
+    """What a loader read, as letters to the users' shards. Its own parts have no rows."""
+
+    loader: Loader
+    topics: list[str]
+
+    @classmethod
+    def of(
+        cls, inputs: Inputs, whole: Sharded, kind: str, loader: Loader, staged: list[Any]
+    ) -> Self:
+        return cls(
+            loader, [inputs.post(whole, f"{kind}{n}", rows) for n, rows in enumerate(staged)]
+        )
+
+    def rows(self, graph: Graph, peers: Peers) -> pa.Table:
+        tables = [
+            pa.concat_tables(peers.inbox.get(topic.partition("/")[2], [part.rows])).select(
+                part.rows.column_names
+            )
+            for topic, part in zip(self.topics, self.loader.parts, strict=True)
+        ]
+        return self.loader.outcomes(graph.user_ids, tables).rows
+
+    def met(self, graph: Graph, peers: Peers) -> np.ndarray:
+        return np.asarray(self.rows(graph, peers)[1]) > 0
 
 
 @dataclass(frozen=True)
 class _Reader:
-    """A shard's assignment and outcomes. It goes to the workers, so it holds no connection."""
+    """A shard's part of the experiment. It goes to the workers, so it holds no connection."""
 
     whole: Sharded
     traits: list[str]
     drawn: Assignment
     pins: dict[str, str]
-    loader: Loader
 
-    def __call__(self, peers: Peers) -> tuple[Assignment, pa.Table]:
+    def assignment(self, peers: Peers) -> Assignment:
         graph = Shard.of(self.whole, peers, self.traits)
         cluster, community = (numbered(graph.members.rows[n]) for n in ("cluster_id", "community"))
         pinned = pinned_arms(graph, self.drawn.arms, self.pins)
         if pinned is not None:
             cluster = np.where(pinned < 0, cluster, np.int32(-1))
-        own = replace(self.drawn, graph=graph, cluster=cluster, community=community, pinned=pinned)
-        return own, self.loader.outcomes(graph.user_ids, _rows(self.loader, peers.inbox)).rows
+        return replace(self.drawn, graph=graph, cluster=cluster, community=community, pinned=pinned)
+
+    def with_outcomes(
+        self, outcomes: _Posted, log: _Posted | None, peers: Peers
+    ) -> tuple[Assignment, pa.Table, np.ndarray | None]:
+        own = self.assignment(peers)
+        return own, outcomes.rows(own.graph, peers), log.met(own.graph, peers) if log else None
+
+    def with_log(self, log: _Posted, peers: Peers) -> tuple[Assignment, np.ndarray]:
+        own = self.assignment(peers)
+        return own, log.met(own.graph, peers)
 
 
-def _rows(loader: Loader, inbox: dict[str, list[Any]]) -> list[pa.Table]:
-    return [
-        pa.concat_tables(inbox.get(f"part{number}", [part.rows])).drop_columns("user_index")
-        for number, part in enumerate(loader.parts)
+def _judge(
+    engine: Engine, reader: _Reader, log: _Posted, drawn: Assignment, period: Period
+) -> Triggered:
+    def ask(work: Callable[[Assignment, np.ndarray], Any]) -> Any:
+        return reader.whole.run(
+            engine, lambda peers: (work(*reader.with_log(log, peers)), []), log.topics
+        )[0]
+
+    def given(peers: Peers) -> tuple[Assignment, pa.Table, None]:
+        own, met = reader.with_log(log, peers)
+        return own, as_outcome(own, met), None
+
+    def estimate() -> Results:
+        plan = AnalysisOptions(permutations=0)
+        return analyze_shards(
+            engine, reader.whole, log.topics, given, drawn, [Mean(MET)], plan, None
+        )
+
+    return judge_log(ask, estimate, log.loader.spans, period)
+
+
+def _stage(
+    inputs: Inputs, users: Any, spec: Spec, period: Period, before: Window | None
+) -> tuple[Loader, list[Any]]:
+    """A loader of the spec's metrics whose parts have no rows, and those rows on the engine."""
+    loader = Loader(spec, (period.start, period.end), before, ())
+    for (source, user_id, time), metrics in group_by_source(spec).items():
+        with inputs.open(source, [user_id]) as relation:
+            loader.load(relation, user_id, time, metrics, partial(_matched, inputs, users))
+    staged = [part.rows for part in loader.parts]
+    empty = (inputs.engine.read(sa.select(*list(rows.c)[:-1]).limit(0)) for rows in staged)
+    loader.parts = [
+        replace(part, rows=rows) for part, rows in zip(loader.parts, empty, strict=True)
     ]
+    return loader, staged
 
 
 def _matched(inputs: Inputs, users: Any, relation: Relation, query: Any) -> sa.TableClause:

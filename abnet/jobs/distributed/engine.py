@@ -125,13 +125,3 @@ def refuse(unsupported: dict[str, Any]) -> None:
             f"{key} is not available on Spark. Leave it out, or set `engine: local` if the graph "
             "fits one machine."
         )
-
-
-def refuse_design(spec: Spec) -> None:
-    design = spec.design
-    refuse({
-        "`graph.bipartite`": spec.graph and spec.graph.bipartite,
-        "`design.layer`": design.layer,
-        "`design.cluster`": design.cluster,
-        f"`design.method: {design.method}`": design.method != "network",
-    })  # fmt: skip

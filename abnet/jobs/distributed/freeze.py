@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 
 from abnet.jobs.designing.freeze import record
 from abnet.jobs.designing.recommendation import design_options
+from abnet.jobs.distributed.clusters import given_clusters
 from abnet.jobs.distributed.engine import Bulk, Engine, refuse
 from abnet.jobs.distributed.inputs import Inputs, Loaded
 from abnet.jobs.distributed.roster import RemoteRoster
@@ -27,9 +29,9 @@ from abnet.shards.rounds import Letter, Peers
 
 def find_communities(inputs: Inputs, as_of: datetime) -> tuple[dict[str, Any], Bulk]:
     """The details and the users' rows of a run of `communities`."""
-    loaded, request, coarse = _coarse(inputs, as_of)
+    loaded, request, coarse = _coarse(inputs, as_of, None, needs_clusters=False)
     program = partial(_communities, loaded, request, coarse)
-    details, step = loaded.whole.run(inputs.engine, program, [coarse.groups.topic])
+    details, step = loaded.whole.run(inputs.engine, program, coarse.topics)
     return details, Bulk.posted(inputs.engine, f"{step}/user_rows", inputs.store.tables.users)
 
 
@@ -43,6 +45,7 @@ def start_on(
     as_of: datetime,
 ) -> Frozen:
     """The experiment as a run of `assign` finds it, with a roster that stays on the engine."""
+    refuse({"`graph.bipartite`": spec.graph and spec.graph.bipartite})
     inputs = Inputs(spec, store, engine)
     start = reopened or _freeze(inputs, neighbours, as_of)
     remote = RemoteRoster.of(inputs, start)
@@ -52,11 +55,14 @@ def start_on(
 def _freeze(inputs: Inputs, neighbours: Neighbours, as_of: datetime) -> Frozen:
     """As `designing.freeze`, with the roster left empty and its rows in `bulk`."""
     spec, store, engine = inputs.spec, inputs.store, inputs.engine
-    loaded, request, coarse = _coarse(inputs, as_of)
+    method = spec.design.method
+    refuse({f"`design.method: {method}`": method != "network" and not neighbours.experiments})
+    given = given_clusters(inputs, neighbours, min(as_of, spec.starts or as_of))
+    loaded, request, coarse = _coarse(inputs, as_of, given, needs_clusters=given is None)
     used = [spec.users.baseline, *spec.users.covariates, *(spec.analysis.covariates or ())]
     kept = [name for name in loaded.traits if name in used or name != spec.communities.column]
     program = partial(_design, loaded, request, coarse, kept)
-    (design, details), step = loaded.whole.run(engine, program, [coarse.groups.topic])
+    (design, details), step = loaded.whole.run(engine, program, coarse.topics)
     topics = {
         store.tables.users: f"{step}/user_rows",
         store.tables.ties: f"{loaded.whole.step}/tie_rows",
@@ -65,20 +71,23 @@ def _freeze(inputs: Inputs, neighbours: Neighbours, as_of: datetime) -> Frozen:
     notes = list(design.notes)
     if spec.users.covariates or spec.lcanr.columns:
         notes.append("LCANR is not fitted on Spark, so all covariates count equally in the blocks.")
-    if store.runs("plan", spec.name):
+    if store.runs("plan", spec.name) and not neighbours.experiments:
         notes.append("Spark chose the design afresh, and not as `abnet plan` recommended.")
     return Frozen(
         record(spec, design, neighbours),
         Roster.empty(),
-        design.block,
+        neighbours.block if neighbours.experiments else design.block,
         Clusters.load(store, []),
         details=details,
         notes=notes,
         bulk={table: Bulk.posted(engine, topic, table) for table, topic in topics.items()},
+        cluster_count=len(design.block),
     )
 
 
-def _coarse(inputs: Inputs, as_of: datetime) -> tuple[Loaded, Request, Coarse]:
+def _coarse(
+    inputs: Inputs, as_of: datetime, given: sa.FromClause | None, *, needs_clusters: bool
+) -> tuple[Loaded, Request, Coarse]:
     spec, options = inputs.spec, inputs.spec.communities
     refuse({
         "`assignment`": spec.assignment,
@@ -87,10 +96,14 @@ def _coarse(inputs: Inputs, as_of: datetime) -> tuple[Loaded, Request, Coarse]:
         "`communities.method`": options.method != "belief_propagation",
     })  # fmt: skip
     columns = [*filter(None, [options.column]), *(spec.analysis.covariates or ())]
-    loaded = inputs.shard_sources(min(as_of, spec.starts or as_of), columns)
+    loaded = inputs.shard_sources(min(as_of, spec.starts or as_of), columns, given)
     users = spec.users
     request = Request(options, design_options(spec), users.baseline, users.covariates, spec.seed)
-    return loaded, request, Coarse.fit(inputs.engine, loaded.whole, loaded.eligible, request)
+    return (
+        loaded,
+        request,
+        Coarse.fit(inputs.engine, loaded.whole, loaded.eligible, request, needs_clusters),
+    )
 
 
 def _communities(

@@ -91,14 +91,19 @@ class Inputs:
         named = rows.c[0].label("src"), rows.c[1].label("dst"), weight.label("weight")
         return sa.select(*named).subquery(), reader.unsent["undated"]
 
-    def shard_sources(self, cut: datetime, columns: list[str]) -> "Loaded":
-        """As `read_graph`, with every shard's edges also posted as `tie_rows`."""
+    def shard_sources(
+        self, cut: datetime, columns: list[str], clusters: sa.FromClause | None
+    ) -> "Loaded":
+        """As `read_graph`, with every shard's edges also posted as `tie_rows`.
+
+        `clusters` gives users a `cluster_id`.
+        """
         engine, source = self.engine, self.spec.graph
         assert source is not None
         listed, traits = self.users(self.spec, columns)
         edges, undated = self.edges(cut)
         rows, unnamed, loops, zeros = self._dropped_edges(edges)
-        users = self._numbered_users(edges, listed)
+        users = self._numbered_users(edges, listed, clusters)
         first, second = users.alias(), users.alias()
         ends = first.c.user_index.label("src"), second.c.user_index.label("dst")
         joined = edges.join(first, edges.c.src == first.c.user_id)
@@ -150,7 +155,9 @@ class Inputs:
             )
         return found
 
-    def _numbered_users(self, edges: sa.Subquery, listed: sa.TableClause | None) -> sa.TableClause:
+    def _numbered_users(
+        self, edges: sa.Subquery, listed: sa.TableClause | None, clusters: sa.FromClause | None
+    ) -> sa.TableClause:
         ends = sa.union(*(sa.select(end.label("user_id")) for end in (edges.c.src, edges.c.dst)))
         rows: Any = ends.subquery()
         user_id = tied = rows.c.user_id
@@ -160,11 +167,14 @@ class Inputs:
             own, *others = listed.c
             rows = rows.join(listed, tied == own, full=True)
             user_id, eligible = sa.func.coalesce(tied, own), own.is_not(None)
+        if clusters is not None:
+            rows = rows.outerjoin(clusters, clusters.c.user_id == user_id)
         query = sa.select(
             user_id.label("user_id"),
             eligible.label("eligible"),
             tied.is_not(None).label("in_edges"),
             *(column.label(f"trait_{number}") for number, column in enumerate(others)),
+            *([] if clusters is None else [clusters.c.cluster_id]),
         ).select_from(rows)
         query = query.where(user_id.is_not(None), self.is_kept(user_id))
         users = self.engine.number(query, "user_id", "user_index")

@@ -2,23 +2,20 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from abnet.design.newcomers import place_new_users
-from abnet.errors import DataError
-from abnet.graph.graph import Graph
-from abnet.graph.ids import TEXT, locate
+from abnet.graph.ids import TEXT
+from abnet.jobs.distributed.clusters import Eligible, commonest, layer_rows, user_ids
 from abnet.jobs.distributed.engine import Bulk
 from abnet.jobs.distributed.inputs import Inputs
+from abnet.jobs.enrolment.arrivals import changed_ids
+from abnet.jobs.enrolment.layers import Neighbours
 from abnet.jobs.enrolment.members import randomized_rows
 from abnet.jobs.enrolment.roster import Clusters, Frozen, Roster
-from abnet.jobs.memory import require_room
-from abnet.jobs.state.experiment import Experiment
+from abnet.jobs.state.experiment import Experiment, Layer
 from abnet.jobs.state.snapshot import numbered
 
 _COLUMNS = ("user_id", "cluster_id", "community", "community_name", "user_index")
@@ -37,11 +34,10 @@ class RemoteRoster:
         query = sa.select(*(rows.c[name] for name in _COLUMNS))
         return cls(inputs, query.where(rows.c.cluster_id.is_not(None)).subquery())
 
-    def among(self, ids: Any) -> Roster:
-        """The users in a list, or in a query of one column."""
+    def among(self, ids: list[str]) -> Roster:
         rows = self.inputs.engine.read(sa.select(self.rows).where(self.rows.c.user_id.in_(ids)))
         return Roster(
-            rows["user_id"].cast(TEXT).combine_chunks(),
+            user_ids(rows),
             numbered(rows["cluster_id"]),
             numbered(rows["community"]),
             np.asarray(rows["user_index"].is_null()),
@@ -49,13 +45,14 @@ class RemoteRoster:
 
     def members(
         self, experiment: Experiment, clusters: Clusters, pinned: list[str], known_phases: int
-    ) -> Bulk:
+    ) -> tuple[Bulk, int]:
         """`randomized_rows` for the phases past `known_phases`, by way of a stand-in for each kind
-        of user in each cluster."""
+        of user in each cluster; and how many of the rows have an arm."""
         engine, users = self.inputs.engine, self.rows.c
         is_new, cluster = np.divmod(np.arange(2 * len(clusters), dtype=np.int32), len(clusters))
         stand_ins = Roster(pa.array(is_new).cast(TEXT), cluster, 0 * cluster, is_new == 1)
-        rows = randomized_rows(experiment, stand_ins, clusters, [], len(stand_ins), known_phases)
+        known_users = len(stand_ins) if known_phases else 0
+        rows = randomized_rows(experiment, stand_ins, clusters, [], known_users, known_phases)
         drawn = engine.upload(rows.to_reader()).c
         query = sa.select(
             *(users[name] for name in _COLUMNS[:4]),
@@ -66,64 +63,30 @@ class RemoteRoster:
             users.user_id.not_in(pinned) if pinned else sa.true(),
             self.inputs.is_kept(users.user_id),
         )
-        return Bulk(engine, query.subquery(), engine.count(query.subquery()))
+        found = query.subquery()
+        counts = [sa.func.count().label("users"), sa.func.count(found.c.arm).label("enrolled")]
+        count, enrolled = engine.rows(sa.select(*counts))[0].values()
+        return Bulk(engine, found, count), enrolled
 
-    def newcomers(self, cluster_count: int, as_of: datetime) -> Roster:
+    def newcomers(
+        self, layer: Layer, neighbours: Neighbours, cluster_count: int, as_of: datetime
+    ) -> Roster:
         """As `find_newcomers`."""
-        inputs, spec, engine = self.inputs, self.inputs.spec, self.inputs.engine
-        assert spec.graph is not None
-        column = spec.communities.column
-        users, _ = inputs.users(spec.without_traits(), [column] if column else [])
-        edges = inputs.edges(as_of)[0] if users is None else None
-        if edges is not None:
-            users = engine.stage(sa.union(sa.select(edges.c.src), sa.select(edges.c.dst)))
-        assert users is not None
-        new = self._unknown(users)
-        if not (count := engine.count(new)):
+        inputs, own, column = self.inputs, self.rows.c, self.inputs.spec.communities.column
+        eligible = Eligible(inputs, as_of, [layer.cluster_column, column])
+        if not (count := inputs.engine.count(new := eligible.outside(self.rows))):
             return Roster.empty()
-        edges = inputs.edges(as_of)[0] if edges is None else edges
-        src, dst, ids = edges.c.src, edges.c.dst, sa.select(new.c[0])
-        theirs = sa.select(edges).where(src.in_(ids))
-        towards = sa.select(edges).where(dst.in_(ids), ~ids.where(new.c[0] == src).exists())
-        near = engine.stage(sa.union_all(theirs, towards))
-        require_room(spec, engine.count(near), count, "The new users")
-        arrived = engine.read(sa.select(new))
-        graph = Graph.from_edges(
-            engine.read(sa.select(near)),
-            users=pa.table({"user_id": arrived[0]}),
-            weight="weight" if spec.graph.weight else None,
-            directed=spec.graph.directed,
-        )
-        friends = self.among(sa.union(sa.select(near.c.src), sa.select(near.c.dst)))
-        cluster = place_new_users(graph, friends.clusters_of(graph.user_ids), cluster_count)
-        names = arrived[0].cast(TEXT).combine_chunks()
-        cluster = cluster[locate(names, graph.user_ids)]
+        if count == inputs.engine.count(eligible.rows):
+            then, now = (
+                inputs.engine.rows(sa.select(each.c[0]).limit(1)) for each in (self.rows, new)
+            )
+            for before, after in zip(then, now, strict=False):
+                raise changed_ids(*before.values(), *after.values())
+        others = [sa.select(layer_rows(inputs, neighbours))] if neighbours.experiments else []
+        known = sa.union(sa.select(own.user_id, own.cluster_id), *others).subquery()
+        arrived, cluster = eligible.place(new, layer, known, cluster_count)
         if column:
-            same = users.c[0] == self.rows.c.user_id
-            community = self._commonest(users.c[1], arrived[1], same)
+            community = eligible.commonest(column, arrived, self.rows, "community")
         else:
-            community = self._commonest(self.rows.c.cluster_id, pa.array(cluster))
-        return Roster(names, cluster, community, np.ones(count, bool))
-
-    def _unknown(self, users: Any) -> sa.TableClause:
-        """The rows of eligible users who are not on the roster."""
-        engine, own, known = self.inputs.engine, users.c[0], self.rows.c.user_id
-        is_known = sa.select(known).where(known == own).exists()
-        if not engine.rows(sa.select(own).where(is_known).limit(1)):
-            for now in engine.read(sa.select(own).limit(1))[0].to_pylist():
-                then = engine.read(sa.select(known).limit(1))[0].to_pylist()
-                raise DataError(
-                    f"No eligible user is one that was assigned: ids were like {then} and are now "
-                    f"like {now!r}. Check that the kind of id has not changed."
-                )
-        query = sa.select(users).where(own.is_not(None), ~is_known, self.inputs.is_kept(own))
-        return engine.stage(query)
-
-    def _commonest(self, key: Any, asked: Any, *where: Any) -> np.ndarray:
-        """The commonest community on the roster for each value of `key` that is asked, or -1."""
-        community = self.rows.c.community
-        query = sa.select(key, community).where(community.is_not(None), *where)
-        query = query.group_by(key, community).order_by(sa.func.count().desc(), community)
-        votes = self.inputs.engine.read(query)
-        first = pc.index_in(asked, value_set=votes[0].combine_chunks())
-        return numbered(votes[1].take(first))
+            community = commonest(inputs.engine, own.cluster_id, own.community, pa.array(cluster))
+        return Roster(user_ids(arrived), cluster, community, np.ones(count, bool))

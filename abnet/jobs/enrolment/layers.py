@@ -8,13 +8,15 @@ from abnet.errors import SpecError
 from abnet.jobs.enrolment.roster import Clusters, Roster
 from abnet.jobs.spec import Spec
 from abnet.jobs.state.experiment import Experiment, Layer, experiment_names, load_experiment
-from abnet.jobs.state.store import Store
+from abnet.jobs.state.store import Run, Store
 
 
 @dataclass(frozen=True)
 class Neighbours:
     experiments: list[Experiment]
+    runs: list[Run]
     roster: Roster
+    """Empty on an engine, which reads the users of `runs` itself."""
     block: np.ndarray
 
 
@@ -25,7 +27,17 @@ def load_neighbours(spec: Spec, store: Store) -> Neighbours:
     if experiments:
         _refuse_other_clustering(experiments[0].layer, spec)
     runs = [run for run in store.runs("assign") if run.experiment in names]
-    return Neighbours(experiments, Roster.load(store, runs), Clusters.load(store, runs).block)
+    roster = Roster.load(store, [] if store.engine else runs)
+    return Neighbours(experiments, runs, roster, Clusters.load(store, runs).block)
+
+
+def with_layers_column(spec: Spec, neighbours: Neighbours) -> Spec:
+    """The spec, naming the column that its layer's clusters come from, so that it is read."""
+    column = neighbours.experiments[0].layer.cluster_column if neighbours.experiments else None
+    if column is None:
+        return spec
+    design = spec.design.model_copy(update={"cluster": column, "resolution": None})
+    return spec.model_copy(update={"design": design})
 
 
 def _refuse_other_clustering(layer: Layer, spec: Spec) -> None:

@@ -36,7 +36,7 @@ def find_newcomers(
     new, graph = arrivals
     is_new = locate(graph.user_ids, new) >= 0
     known = (roster + layer).clusters_of(graph.user_ids)
-    cluster = _place(experiment.layer, graph, is_new, known, cluster_count)[is_new]
+    cluster = place(experiment.layer, graph, is_new, known, cluster_count)[is_new]
     community = _commonest(roster.cluster, roster.community, cluster)
     if spec.communities.column:
         own = np.append(roster.community, -1)[locate(graph.user_ids, roster.ids)]
@@ -48,12 +48,12 @@ def find_newcomers(
 def layer_clusters(neighbours: Neighbours, graph: Graph) -> np.ndarray:
     """The layer's clusters for an experiment that joins it, with one for each eligible user."""
     known = neighbours.roster.clusters_of(graph.user_ids)
-    return _place(
+    return place(
         neighbours.experiments[0].layer, graph, graph.eligible, known, len(neighbours.block)
     )
 
 
-def _place(
+def place(
     layer: Layer, graph: Graph, wanted: np.ndarray, known: np.ndarray, cluster_count: int
 ) -> np.ndarray:
     """`known`, each user's cluster or -1, with one for every `wanted` user, by the layer's rule."""

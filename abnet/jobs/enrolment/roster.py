@@ -122,5 +122,7 @@ class Frozen:
     notes: list[str] = field(default_factory=list)
     bulk: dict[Any, Bulk] = field(default_factory=dict)
     """What is still to be stored, from an engine."""
+    cluster_count: int = 0
+    """How many clusters those rows use."""
     remote: "RemoteRoster | None" = None
     """On an engine, the whole roster. `roster` then holds only the users who are being pinned."""
