@@ -1,6 +1,6 @@
 import gzip
 import io
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pandas as pd
 import pyarrow as pa
@@ -95,6 +95,7 @@ def test_a_workbook_gives_the_sheet_with_the_columns(saved):
         ("123456789012345678901234 1 -5", None),
         ("1e5 1.10 1.1 true null", None),
         ("1.0 20.0", "1 20"),
+        ("1.000 20.000", "1 20"),
     ],
 )
 def test_ids_stay_exact(saved, cells, ids):
@@ -115,6 +116,9 @@ def test_ids_stay_exact(saved, cells, ids):
         ("user_id,spend,spend\n1,2,3\n", "ambiguous"),
         ("userid,spend\n1,2\n", "Did you mean 'userid'"),
         ("user_id,spend\n1.23457E+17,2\n", "lost digits"),
+        ('user_id,spend\n999,2\n"1,000",3\n', "'1,000'.*thousands marks"),
+        ("user_id;spend\n999;2\n1.000;3\n", "thousands marks"),
+        ("user_id,spend\n1,01/02/2027\n2,03/04/2027\n", "either way round"),
         ("user_id,spend\nJosé,2\n".encode("cp1252"), "encoding: windows-1252"),
         ("\n", "is empty"),
     ],
@@ -128,6 +132,13 @@ def test_options_settle_what_a_file_cannot(saved):
     path = saved("user_id;spend\nJosé;1.234\n".encode("cp1252"))
     found = users_in(path, ["spend"], encoding="windows-1252", decimal=",")
     assert found == {"user_id": ["José"], "spend": [1234]}
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y"])
+def test_a_trait_that_is_a_date_is_one_in_any_form(saved, form):
+    days = [date(2025, 3, 14), date(2024, 11, 2)]
+    rows = "".join(f"{user},{day:{form}}\n" for user, day in enumerate(days))
+    assert users_in(saved(f"user_id,joined\n{rows}"), ["joined"])["joined"] == days
 
 
 def test_levels_and_codes_stay_text(saved):

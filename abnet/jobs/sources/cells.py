@@ -25,6 +25,8 @@ RARELY = 0.01
 SAMPLE = 1000
 
 _SPACES = " \u00a0\u202f'"
+_DAY_AND_MONTH = r"(\d\d?[./-]\d\d?|\d\d?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,)"
+_WRITTEN_DATE = rf"^({_DAY_AND_MONTH}[ ./-](19|20)\d\d|(19|20)\d\d/\d\d?/\d\d?)( \d\d?:\d\d.*)?$"
 _NUMBER = {
     mark: rf"^[+-]?((\d+|[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
     r"([eE][+-]?\d+)?$"
@@ -35,7 +37,10 @@ _NUMBER = {
 def typed(cells: Column, role: Role, what: str, decimal: str | None, likely: str | None) -> Column:
     """`decimal` is the stated decimal mark, and `likely` the one to assume if both would fit."""
     if role == "id":
-        return _ids(cells, what)
+        ids = _ids(cells, what)
+        if pa.types.is_string(ids.type):
+            _refuse_thousands_marks(cells, what)
+        return ids
     if role == "group":
         with suppress(DataError):
             if not pa.types.is_floating(
@@ -65,6 +70,8 @@ def typed(cells: Column, role: Role, what: str, decimal: str | None, likely: str
         values is None and _matches(known, r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?$").false_count == 0
     ):
         values = _parse_times(known, "ISO8601")
+    elif values is None and _matches(known, _WRITTEN_DATE).false_count == 0:
+        values = _times(known, what)
     return _unescaped(cells) if values is None else values.take(encoded.indices)
 
 
@@ -113,6 +120,19 @@ def _ids(cells: Column, what: str) -> Column:
     if pc.all(_matches(cells, r"^-?(0|[1-9]\d*)(\.0+)?$")).as_py():
         return pc.replace_substring_regex(cells, r"\.0+$", "")
     return _unescaped(cells)
+
+
+def _refuse_thousands_marks(ids: Column, what: str) -> None:
+    """Ids under 1,000 would still match those in other files, and hide that the rest do not."""
+    pattern = rf"^(0|[1-9]\d{{0,2}}([.,{_SPACES}]\d{{3}})*)$"
+    fits = all(pc.all(_matches(part, pattern)).as_py() for part in (ids[:SAMPLE], ids))
+    if not fits or pc.all(pc.ends_with(ids, ".000")).as_py():  # Whole numbers, with three decimals.
+        return
+    for marked in ids.filter(_matches(ids, r"\D"))[:1].to_pylist():
+        raise DataError(
+            f"{what} holds the id {marked!r}, which looks like a number with thousands marks. "
+            "Export the ids without them or, if they belong, as Parquet."
+        )
 
 
 def _truths(cells: pa.Array, role: Role) -> pa.Array | None:
