@@ -12,7 +12,7 @@ from abnet.jobs.designing.history import read_history
 from abnet.jobs.designing.inputs import communities_of, fit_ties, read_graph
 from abnet.jobs.designing.recommendation import design_options, stored_form
 from abnet.jobs.designing.settings import refuse_external
-from abnet.jobs.enrolment.layers import Neighbours, load_neighbours
+from abnet.jobs.enrolment.layers import Neighbours, load_neighbours, with_layers_column
 from abnet.jobs.enrolment.newcomers import layer_clusters
 from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.spec import Spec
@@ -49,11 +49,11 @@ def plan(spec: Spec, *, report: Path | None = None) -> Planned:
 
 
 def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
-    graph = read_graph(spec, store, datetime.now(UTC))
+    neighbours = load_neighbours(spec, store)
+    graph = read_graph(with_layers_column(spec, neighbours), store, datetime.now(UTC))
     history = read_history(spec, store.warehouse, graph)
     communities = communities_of(spec, store, graph)
     ties = fit_ties(spec, graph, communities)
-    neighbours = load_neighbours(spec, store)
     compared, options = _within_layer(graph, design_options(spec), neighbours)
     found = compare_designs(
         compared,

@@ -255,6 +255,15 @@ def test_a_layer_shares_clusters_out_and_keeps_its_holdout(workspace):
     assert 0.08 < len(held) / USERS < 0.35
 
 
+def test_an_experiment_may_leave_out_its_layers_cluster_column(workspace):
+    half = {"layer": "feed", "traffic": 0.5}
+    assign(workspace.spec(users=LISTED, design=half | {"cluster": "school"}))
+    second = workspace.spec(name="stories", users=LISTED, design=half)
+    assert [assign(second).outcome for _ in range(2)] == ["frozen", "unchanged"]
+    both = pd.concat([workspace.assignments(name) for name in ("invites", "stories")])
+    assert both.index.is_unique and both.cluster_id.nunique() == PEOPLE.school.nunique()
+
+
 def test_pinned_users_get_their_arm_and_are_never_moved(workspace):
     def pinning(pins):
         return workspace.spec(users=LISTED, design={"traffic": 0.5, "pinned": pins})
