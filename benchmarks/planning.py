@@ -1,12 +1,13 @@
 """Does a plan's power come true, and what does planning cost?
 
-python -m benchmarks.planning power [--graphs NAME ...] [--draws 400] [--traffic 1] [--shape share]
+python -m benchmarks.planning power [--graphs NAME ...] [--draws 150] [--seeds 2] [--traffic 1]
 python -m benchmarks.planning speed [--scale 1]
 """
 
 import argparse
 import time
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,9 @@ from abnet.graph.graph import Graph
 from abnet.simulation.outcomes import SHAPES, World
 from benchmarks.data import large_graph, real_graph
 
-GRAPHS = ["lastfm_asia", "deezer_europe", "facebook_pages"]
+GRAPHS = ["lastfm_asia", "deezer_europe", "facebook_pages", "twitch_fr"]
 POWERS = (0.5, 0.8)
+PERIODS = 4
 METRIC = abnet.Mean("y", before="before")
 
 
@@ -33,8 +35,7 @@ def world_with_history(graph: Graph, seed: int) -> tuple[World, pd.DataFrame]:
 def check_power(graph: Graph, seed: int, draws: int, shape: str, traffic: float) -> pd.Series:
     """Plan from one period, then run real experiments at the effects that the plan names.
 
-    The effect is added to that same period, which checks the simulation; and to a fresh period
-    each time, which also counts how well one period tells the noise of the next.
+    Each draw of the design is analyzed on several fresh periods.
     """
     world, history = world_with_history(graph, seed)
     plan = abnet.plan(
@@ -42,27 +43,24 @@ def check_power(graph: Graph, seed: int, draws: int, shape: str, traffic: float)
     )
     label = plan.designs.design[plan.designs.recommended].item()
     curve = plan.power_curves[plan.power_curves.design == label]
-    sizes = {
-        f"{power:.0%} predicted": np.interp(power, curve.power, curve.effect) for power in POWERS
-    }
-    sizes["no effect"] = 0
+    sizes = {f"{power:.0%}": np.interp(power, curve.power, curve.effect) for power in POWERS}
     gain = world.effect(SHAPES[shape], 1.0)
-    random, rejected = np.random.default_rng([seed, 1]), []
+    random, found = np.random.default_rng([seed, 1]), []
     for draw in range(draws):
         assignment = plan.design.assign(salt=f"power {seed} {draw}")
-        periods = {"same period": history.y, "fresh period": world.untreated(random)}
+        periods = [world.untreated(random) for _ in range(PERIODS)]
         unit = gain(assignment.arm == 1)
-        columns = {
-            f"{period}, {name}": untreated + size * unit
-            for period, untreated in periods.items()
+        columns = {"none 0": periods[0]} | {
+            f"{name} {number}": untreated + size * unit
+            for number, untreated in enumerate(periods)
             for name, size in sizes.items()
         }
         metrics = [abnet.Mean(name, before="before") for name in columns]
         outcomes = history[["user_id"]].assign(**columns)
         rows = abnet.analyze(assignment, outcomes, metrics, permutations=0).to_frame()
-        rows = rows[rows.is_primary & rows.community.isna()].set_index("metric")
-        rejected.append(rows.p_value < 0.05)
-    rates = pd.concat(rejected, axis=1).mean(axis=1)
+        found.append(rows[rows.is_primary & rows.community.isna()])
+    rows = pd.concat(found)
+    rates = (rows.p_value < 0.05).groupby(rows.metric.str.split().str[0]).mean()
     rates["the plan's A/A test"] = plan.aa and plan.aa.false_positive_rate
     return rates
 
@@ -98,7 +96,7 @@ def experiment_seconds(plan: abnet.Plan, history: pd.DataFrame) -> tuple[float, 
     graph = plan.design.graph
     past, _ = Reader(graph, (), 0).windows(history, {}, None, METRIC, "user_id")
     start = time.perf_counter()
-    forecast = Forecast(Setting(graph, past), plan.design, 0.05)
+    forecast = Forecast(Setting(graph, past, plan.design.cluster), plan.design, 0.05)
     ready = time.perf_counter()
     forecast.aa_test(0.05)
     return ready - start, (time.perf_counter() - ready) / AA_DRAWS
@@ -126,20 +124,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=["power", "speed"])
     parser.add_argument("--graphs", nargs="+", default=GRAPHS)
-    parser.add_argument("--draws", type=int, default=400)
+    parser.add_argument("--draws", type=int, default=150)
     parser.add_argument("--shape", choices=SHAPES, default="share")
     parser.add_argument("--traffic", type=float, default=1.0)
     parser.add_argument("--scale", type=float, default=1.0, help="times 10M edges")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1, help="the first")
+    parser.add_argument("--seeds", type=int, default=2)
     given = parser.parse_args()
     if given.check == "speed":
         check_speed(given.scale, given.seed)
         return
-    table = {
-        name: check_power(real_graph(name), given.seed, given.draws, given.shape, given.traffic)
-        for name in given.graphs
-    }
-    print(pd.DataFrame(table).round(3).to_string())
+    for name, seed in product(given.graphs, range(given.seed, given.seed + given.seeds)):
+        rates = check_power(real_graph(name), seed, given.draws, given.shape, given.traffic)
+        print(f"{name}, seed {seed}: significant at", rates.round(3).to_dict(), flush=True)
 
 
 if __name__ == "__main__":

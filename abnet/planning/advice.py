@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from abnet.design.options import DesignOptions
+from abnet.planning.forecast import PowerCurve
 from abnet.planning.result import Answer, Verdict
 
 CLEARLY_BETTER = 0.85
@@ -13,6 +14,8 @@ FEW_TIES = 0.05
 """Below this share of ties among eligible users, spillover has no way to travel."""
 DENSE_PURITY = 0.2
 FEW_CLUSTERS = 10
+FEW_USERS = 100
+"""With fewer, clusters are impure because they must be tiny, however sparse the graph."""
 HOPELESS_POWER = 0.5
 HOPELESS_EFFECT = 0.5
 """In standard deviations of the metric: few product changes do as much."""
@@ -52,7 +55,8 @@ def explain(
     missed = by_user.plain_bias.max()
     network = designs[designs.method == "network"]
     purest = network.purity[network.effective_clusters >= FEW_CLUSTERS].max()
-    if purest < DENSE_PURITY and tied_share >= FEW_TIES and not fixed:
+    is_tiny = by_user.effective_clusters.max() < FEW_USERS
+    if purest < DENSE_PURITY and tied_share >= FEW_TIES and not (fixed or is_tiny):
         return "too_dense", (
             f"The graph is too dense for any design to measure spillover well: clusters keep at "
             f'most {purest:.0%} of friends together, so even "{row.design}", the best of them, '
@@ -86,7 +90,7 @@ def explain(
         )
     against = f", against {missed:.0%} in an ordinary A/B test" if missed > 0 else ""
     return "network", (
-        f"Randomize groups of friends, not single users: {row.clusters:,} clusters keep "
+        f"Randomize groups of friends, not single users: {row.clusters:,} enrolled clusters keep "
         f"{row.purity:.0%} of a user's friends together, so spillover biases the estimate by about "
         f"{row.bias:.0%}{against}."
     )
@@ -138,3 +142,15 @@ def assumptions(shape: str, options: DesignOptions) -> list[str]:
     if sum(share > 0 for share in options.shares) > 2:
         notes.append("The figures are for the smallest treatment against the control.")
     return notes
+
+
+def precision(curve: PowerCurve, noise_error: float) -> list[str]:
+    """How far the real power may be from the plan's, if that is two points or more."""
+    effect = curve.detectable(0.8)
+    low, high = (curve.power(effect * np.exp(side * 1.96 * noise_error)) for side in (-1, 1))
+    if not high - low >= 0.04:
+        return []
+    return [
+        "One period shows only roughly how much clusters differ: where the plan says 80% power, "
+        f"it is likely between {low:.0%} and {high:.0%}."
+    ]

@@ -66,6 +66,7 @@ def compare(problem: Problem, alpha: float) -> Plan:
         (
             *history.notes,
             *advice.assumptions(question.shape, problem.options),
+            *advice.precision(chosen.curve, chosen.forecast.noise_error if history.name else 0),
             *chosen.design.notes,
         ),
     )

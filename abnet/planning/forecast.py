@@ -2,8 +2,8 @@
 
 With its noise held fixed, a simulated experiment turns significant once the effect passes some
 critical size. The distribution of those sizes is the whole power curve. They follow the plain
-difference's error closely, and that is known for thousands of redraws at almost no cost, so a few
-dozen analyzed experiments and a regression on it are enough.
+difference's error closely, and that is known for thousands of redraws at almost no cost, so few
+analyzed experiments and a regression on it are enough.
 """
 
 from dataclasses import dataclass
@@ -22,8 +22,10 @@ from abnet.simulation.outcomes import SHAPES
 
 STEPS = (2.5, 5, 10, 20, 40, 100, 1000)
 """The effects tried, in standard errors of the plain difference, until all are significant."""
-QUICK_DRAWS, CAREFUL_DRAWS = 12, 64
+QUICK_DRAWS, CAREFUL_DRAWS = 12, 160
 """Experiments analyzed for the power curve of an alternative, and of the design to be used."""
+LOCAL_DRAWS = 32
+"""About this many of them also give the communities' curves, which takes more tries."""
 ERROR_DRAWS, SHAPE_DRAWS = 18, 2
 """Experiments analyzed for the error under one shape, and for how another's differs from it."""
 AA_DRAWS = 200
@@ -74,6 +76,11 @@ class Forecast:
         stratified = self.local if len(self.reported) == len(labels) else None
         self.simulator = stratified or Simulator(setting, pilot, [labels], alpha)
 
+    @property
+    def noise_error(self) -> float:
+        """How well one period tells the standard error of the next, as a share of it."""
+        return self.simulator.sums.design_effect.error / 2
+
     def curves(self, shape: str, draws: int) -> tuple[PowerCurve, dict[int, PowerCurve]]:
         """The power for the global effect, and for each community that can be estimated."""
         overall, *local = _power_curves(self.simulator, shape, draws)
@@ -92,7 +99,7 @@ class Forecast:
 
         picked = _spread_of_draws(simulator, ERROR_DRAWS)
         own = misses(shape, picked)
-        expected, scatter = _extend(own, simulator.plain_errors[:, 0], picked)
+        expected, scatter = _extend(own, simulator.predictors(0), picked)
         step = ERROR_DRAWS // SHAPE_DRAWS
         few = slice(step // 2, None, step)
         gaps = [
@@ -146,23 +153,31 @@ class Forecast:
 
 def _power_curves(simulator: Simulator, shape: str, draws: int) -> list[PowerCurve]:
     picked = _spread_of_draws(simulator, draws)
-    unit = simulator.plain_errors[:, 0].std()
-    critical = np.array([_critical_effects(simulator, draw, shape, unit) for draw in picked])
-    curves = []
-    critical[:, 1:] *= simulator.sums.correction
-    for sizes, plain in zip(critical.T, simulator.plain_errors.T, strict=True):
-        found = np.isfinite(sizes)
-        if found.sum() < draws / 2:
-            curves.append(NO_POWER)
-            continue
-        expected, scatter = _extend(sizes[found], plain, picked[found])
-        every = np.add.outer(np.quantile(expected, (np.arange(200) + 0.5) / 200), scatter)
-        curves.append(PowerCurve(np.sort(every, axis=None), float(found.mean())))
-    return curves
+    local = slice(draws // LOCAL_DRAWS // 2, None, max(draws // LOCAL_DRAWS, 1))
+    critical = np.array([_critical_effects(simulator, draw, shape) for draw in picked[local]])
+    overall = np.full(draws, np.nan)
+    overall[local] = critical[:, 0]
+    if np.isfinite(typical := np.median(critical[:, 0])):
+        rest = np.isnan(overall)
+        overall[rest] = [_critical_effect(simulator, draw, shape, typical) for draw in picked[rest]]
+    return [_curve(overall, simulator.predictors(0), picked)] + [
+        _curve(sizes, simulator.predictors(column), picked[local])
+        for column, sizes in enumerate((critical[:, 1:] * simulator.sums.correction).T, start=1)
+    ]
 
 
-def _critical_effects(simulator: Simulator, draw: int, shape: str, unit: float) -> np.ndarray:
+def _curve(critical: np.ndarray, predictors: np.ndarray, picked: np.ndarray) -> PowerCurve:
+    found = np.isfinite(critical)
+    if found.mean() < 0.5:
+        return NO_POWER
+    expected, scatter = _extend(critical[found], predictors, picked[found])
+    every = np.add.outer(np.quantile(expected, (np.arange(200) + 0.5) / 200), scatter)
+    return PowerCurve(np.sort(every, axis=None), float(found.mean()))
+
+
+def _critical_effects(simulator: Simulator, draw: int, shape: str) -> np.ndarray:
     """For each column, the effect at which the interval's lower end rises past zero."""
+    unit = simulator.plain_errors[:, 0].std()
     lows: dict[float, np.ndarray] = {}
     for step in STEPS:
         lows[step * unit] = np.subtract(*simulator.run(draw, shape, step * unit))
@@ -172,6 +187,18 @@ def _critical_effects(simulator: Simulator, draw: int, shape: str, unit: float) 
     if STEPS[1] * unit < (guess := _crossings(lows)[0]) < np.inf:
         lows[guess] = np.subtract(*simulator.run(draw, shape, guess))
     return _crossings(lows)
+
+
+def _critical_effect(simulator: Simulator, draw: int, shape: str, typical: float) -> float:
+    """For the global effect alone, from a `typical` one outward."""
+    lows: dict[float, np.ndarray] = {}
+    effect = max(typical, simulator.plain_errors[:, 0].std())
+    for _ in STEPS:
+        lows[effect] = np.subtract(*simulator.run(draw, shape, effect))[:1]
+        if len(lows) > 1 and max(lows.values()) > 0:
+            break
+        effect *= 0.6 if lows[effect] > 0 else 1.2 + 0.3 * len(lows) ** 2
+    return float(_crossings(lows)[0])
 
 
 def _crossings(lows: dict[float, np.ndarray]) -> np.ndarray:
@@ -192,9 +219,10 @@ def _spread_of_draws(simulator: Simulator, count: int) -> np.ndarray:
 
 
 def _extend(
-    values: np.ndarray, plain: np.ndarray, picked: np.ndarray
+    values: np.ndarray, predictors: np.ndarray, picked: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Regress the picked draws' values on `plain`: predictions for all draws, and residuals."""
-    terms = np.column_stack([np.ones(len(plain)), plain / (plain.std() or 1)])
+    """Regress the picked draws' values: predictions for all draws, and residuals."""
+    terms = predictors[:, : max(len(values) // 4, 2)]
     expected = terms @ np.linalg.lstsq(terms[picked], values)[0]
-    return expected, (values - expected[picked]) * np.sqrt(len(values) / (len(values) - 2))
+    freedom = len(values) / (len(values) - terms.shape[1])
+    return expected, (values - expected[picked]) * np.sqrt(freedom)

@@ -25,6 +25,7 @@ from abnet.simulation.outcomes import SHAPES
 
 SAMPLE_USERS = 30_000
 """The pilot's sums come from about this many users, scaled up."""
+PERIODS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Setting:
 
     graph: Graph
     history: History
+    pieces: np.ndarray
+    """For each eligible user, their group in the finest clustering tried."""
 
     @cached_property
     def influence(self) -> Influence:
@@ -46,6 +49,23 @@ class Setting:
             size / (size[graph.eligible].mean() or 1) for size in (graph.degree, graph.strength)
         ]
         return (HUB / np.maximum(np.maximum(*relative), HUB)) ** 2
+
+    def squared_residuals(self, users: np.ndarray) -> np.ndarray:
+        """(users, PERIODS) what other periods might give: those of others with as many friends.
+
+        The few users whose exposure varies most are noisy in one period and quiet in the next.
+        """
+        squares, start, count = self._by_degree
+        picks = np.random.default_rng(users[:1]).random((len(users), PERIODS)) * count[users, None]
+        return squares[start[users, None] + picks.astype(int)]
+
+    @cached_property
+    def _by_degree(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Squared residuals in order of degree; where each user's likes start, and their number."""
+        present, band = self.history.present, np.frexp(self.graph.degree)[1]
+        squares = self.history.residual[present][np.argsort(band[present], kind="stable")] ** 2
+        count = np.bincount(band[present], minlength=band.max() + 1)
+        return np.append(squares, 0), (np.cumsum(count) - count)[band], count[band]
 
     def spread_back(self, values: np.ndarray) -> np.ndarray:
         """For each user, the sum of `values` over those they influence, by their share in each."""
@@ -93,11 +113,15 @@ class Pilot:
     assignment: Assignment
     layout: Layout
     terms: list[Terms]
-    """For each shape."""
+    """For each shape, and last for the history's residual."""
     products: dict[int, Products]
     """By community."""
     squares: dict[int, np.ndarray]
-    """By community, as `Scores.squares` for the history's residual."""
+    """By community, as `Scores.squares` for each of the setting's periods."""
+    users: np.ndarray
+    """The sampled users who are in an arm and have a history."""
+    columns: np.ndarray
+    """Their columns in the layout."""
     plain_effects: np.ndarray
     """For each shape, the difference in means when the global effect is 1."""
 
@@ -106,7 +130,7 @@ class Pilot:
         assignment, history = _typical_draw(design), setting.history
         enrolled = assignment.arm >= 0
         responses = setting.responses(assignment.arm == 1)
-        panel = replace(history.panel, outcomes=responses)
+        panel = replace(history.panel, outcomes=np.vstack([responses, history.residual]))
         layout = Layout(1, len(FEATURES) * (design.graph.edge_count > 0), len(panel.covariates))
         rate = _sampling_rate(assignment)
         sample = (
@@ -117,35 +141,55 @@ class Pilot:
             assignment, setting.influence, [0, 1], coins, design.community, among=sample
         )
 
-        def total(place: int, _: int) -> tuple[Products, np.ndarray]:
+        def total(place: int, _: int) -> tuple[Products, np.ndarray, np.ndarray, np.ndarray]:
             batch = batches[place]
             values = panel.values(batch)
             scale = 1 / rate[batch.community, (batch.arm >= 0) * 1]
             sums = sum_products(replace(batch, weight=batch.weight * scale), values, layout)
             weight = values.target * scale
             launch = np.append(weight.sum(), batch.launch[: layout.shapes] @ weight)
-            squares = _squares(batch, layout, values.present * scale, history.residual)
-            return replace(sums, launch=launch), squares
+            periods = setting.squared_residuals(batch.users)
+            squares = _squares(batch, layout, values.present * scale, periods)
+            columns = layout.matrix(batch, values)[:, values.present]
+            return replace(sums, launch=launch), squares, batch.users[values.present], columns
 
-        parts: dict[int, list[tuple[Products, np.ndarray]]] = {}
-        for batch, part in zip(batches, over_chunks(total, len(batches), size=1), strict=True):
-            parts.setdefault(batch.community, []).append(part)
+        sums, squares, users, columns = zip(*over_chunks(total, len(batches), size=1), strict=True)
+        places: dict[int, list[int]] = {}
+        for place, batch in enumerate(batches):
+            places.setdefault(batch.community, []).append(place)
         column = panel.columns[0]
         others = column.traits + column.friends
         means = [responses.mean(axis=1, where=assignment.arm == arm) for arm in (0, 1)]
         return cls(
             assignment,
             layout,
-            [Terms.of(layout, 0, shape, column.main, others) for shape in range(len(SHAPES))],
-            {label: Products.total([sums for sums, _ in each]) for label, each in parts.items()},
-            {label: np.sum([sums for _, sums in each], axis=0) for label, each in parts.items()},
+            [Terms.of(layout, 0, each, column.main, others) for each in range(len(SHAPES) + 1)],
+            {label: Products.total([sums[at] for at in own]) for label, own in places.items()},
+            {label: np.sum([squares[at] for at in own], axis=0) for label, own in places.items()},
+            np.concatenate(users),
+            np.hstack(columns),
             means[1] - means[0],
         )
 
     def fits(self, strata: list[list[int]]) -> list[Fit]:
-        """The regression for each shape, on strata of communities."""
+        """The regression for each of `terms`, on strata of communities."""
         stacked = Products.stacked(self.products, strata)
         return [Fit.of(stacked, terms) for terms in self.terms]
+
+    def left_by(self, fit: Fit, strata: list[list[int]]) -> float:
+        """The share of the clusters' variance in the history that its `fit` does not take up.
+
+        Controls that are fitted in each stratum follow a few clusters' noise more than pooled ones.
+        """
+        combination = fit.residual(np.zeros(fit.launch.shape), len(self.columns))
+        combination[:, 1] = 0
+        variance = np.zeros(2)
+        for stratum, weights in zip(strata, combination, strict=True):
+            own = np.isin(self.assignment.community[self.users], stratum)
+            cluster = self.assignment.cluster[self.users[own]]
+            for place, values in enumerate(((weights @ self.columns)[own], self.columns[-1, own])):
+                variance[place] += np.square(np.bincount(cluster, values - values.mean())).sum()
+        return float(variance[0] / variance[1]) if variance[1] else 1.0
 
 
 def _typical_draw(design: Design) -> Assignment:
@@ -173,7 +217,7 @@ def _sampling_rate(assignment: Assignment) -> np.ndarray:
     return np.minimum(wanted / users.clip(1), 1)
 
 
-def _squares(batch: Batch, layout: Layout, weight: np.ndarray, residual: np.ndarray) -> np.ndarray:
+def _squares(batch: Batch, layout: Layout, weight: np.ndarray, periods: np.ndarray) -> np.ndarray:
     spread = np.vstack([batch.centred[0, : layout.shapes] ** 2, np.ones(len(weight))])
     spread *= weight * batch.damping
-    return np.array([spread.sum(axis=1), spread @ residual[batch.users] ** 2])[:, :, None, None]
+    return np.array([spread @ np.ones_like(periods), spread @ periods])[:, :, None]

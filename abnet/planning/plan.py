@@ -66,7 +66,8 @@ def plan(
         windows: dict[int, History] = {}
     else:
         past, windows = reader.windows(history, by_days or {}, question.days, metric, user_id)
-    problem = Problem(designer, Setting(graph, past), wanted, question, level).for_days(windows)
+    setting = Setting(graph, past, designer.rungs(wanted)[0].labels)
+    problem = Problem(designer, setting, wanted, question, level).for_days(windows)
     if question.unknown == "traffic":
         problem = problem.with_least_traffic()
     return compare(problem, alpha)

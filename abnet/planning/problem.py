@@ -103,7 +103,7 @@ class Problem:
 
     def _lasting(self, days: int | None, history: History) -> Self:
         question = self.question.model_copy(update={"days": days})
-        return replace(self, question=question, setting=Setting(self.setting.graph, history))
+        return replace(self, question=question, setting=replace(self.setting, history=history))
 
 
 def _round_up(traffic: float) -> float:

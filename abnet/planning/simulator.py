@@ -6,7 +6,7 @@ last stage of the real analysis. Only the noise in the scores of the curved feat
 is normal, and conditioned on the real score of the share of friends treated.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,64 +16,17 @@ from abnet.analysis.exposure import Coins
 from abnet.analysis.shapes import SHARE
 from abnet.analysis.sums import Scores
 from abnet.analysis.variance import Cells, Errors
-from abnet.design.blocks import block_size, form_blocks, main_community
 from abnet.design.draw import draw_arms
 from abnet.errors import DataError
-from abnet.planning.pilot import Pilot, Setting
+from abnet.planning.likeness import DesignEffect
+from abnet.planning.noise import Noise
+from abnet.planning.pilot import PERIODS, Pilot, Setting
 from abnet.simulation.outcomes import SHAPES
 
 REDRAWS = 2000
-KEPT_CLUSTERS = 400
-"""This many of the largest clusters stay as they are; the rest are pooled into as many again."""
-PRIOR_CLUSTERS = 30
-"""How many of a community's own clusters the other communities' design effect is worth."""
-
-
-@dataclass(frozen=True, eq=False)
-class Sums:
-    """The history summed over c cells: a cell is a cluster within a stratum."""
-
-    block: np.ndarray
-    """For each cluster."""
-    cluster: np.ndarray
-    stratum: np.ndarray
-    users: np.ndarray
-    residual: np.ndarray
-    damped: np.ndarray
-    """The residual with hubs counting less."""
-    reach: np.ndarray
-    """The damped residual of everyone, by their share of friends in the cell."""
-    correction: np.ndarray
-    """For each stratum, its likely noise over the noise that its few clusters happened to show."""
-
-    @classmethod
-    def of(cls, setting: Setting, pilot: Pilot, strata: list[list[int]]) -> "Sums":
-        assignment, history = pilot.assignment, setting.history
-        place = np.full(assignment.community.max() + 1, -1)
-        for number, labels in enumerate(strata):
-            place[labels] = number
-        counted = (assignment.arm >= 0) & history.present & (place[assignment.community] >= 0)
-        stratum = place[assignment.community[counted]]
-        cluster = assignment.cluster[counted]
-        pooled = _pool(cluster)
-        # The design's own blocks may have been matched on this very period, and so flatter it.
-        sizes, size = np.bincount(pooled)[:, None], block_size(assignment.probability[0].tolist())
-        block = form_blocks(main_community(pooled, stratum), sizes.astype(float), size)
-        residual = history.residual[counted]
-        residual = residual - (np.bincount(stratum, residual) / np.bincount(stratum))[stratum]
-        damped = np.zeros(len(counted))
-        damped[counted] = residual * setting.damping[counted]
-        cell, count = stratum * len(block) + pooled, len(strata) * len(block)
-        users = np.bincount(cell)
-        held = np.flatnonzero(users)
-        kept = _between_variance(cluster, residual) / (_between_variance(pooled, residual) or 1.0)
-        columns = residual, damped[counted], setting.spread_back(damped)[counted]
-        sums = [np.bincount(cell, column, count)[held] * np.sqrt(kept) for column in columns]
-        home = held // len(block)
-        correction = _correction(home, users[held], sums[0], np.bincount(stratum, residual**2))
-        return cls(
-            block, held % len(block), home, users[held], sums[0], sums[1], sums[2], correction
-        )
+HUBS_ADD, CARRIED_OVER = 0.1, 0.2
+"""A priori the slope's design effect is above 1 by the first, and the second's share of what the
+plain effect's is."""
 
 
 class Simulator:
@@ -85,10 +38,12 @@ class Simulator:
     def __init__(self, setting: Setting, pilot: Pilot, strata: list[list[int]], alpha: float):
         self.pilot, self.alpha = pilot, alpha
         self.two_sided = setting.graph.bipartite
-        fits = pilot.fits(strata)
+        *fits, history = pilot.fits(strata)
         self.fits = dict(zip(SHAPES, fits, strict=True))
-        self.squares = [np.sum([pilot.squares[label] for label in each], axis=0) for each in strata]
-        self.sums = sums = Sums.of(setting, pilot, strata)
+        self.squares = np.array([sum(pilot.squares[label] for label in each) for each in strata])
+        self.sums = sums = Noise.of(
+            setting, pilot.assignment, strata, pilot.left_by(history, strata)
+        )
         self.chance = pilot.assignment.probability[0]
         self.member = np.eye(len(strata))[sums.stratum]
         self.arms = self._redraw()
@@ -113,6 +68,14 @@ class Simulator:
     def draws(self) -> int:
         return len(self.arms)
 
+    def predictors(self, column: int) -> np.ndarray:
+        """(draws, 2 or 3) what an experiment's result mostly follows: 1, the plain difference's
+        error, and the noise in the score of the share of friends treated."""
+        terms = [self.plain_errors[:, column]]
+        if column == 0 and self._slope_variance:
+            terms.append(self._score_noise[:, :, SHARE].sum(axis=1))
+        return np.column_stack([np.ones(self.draws), *(each / (each.std() or 1) for each in terms)])
+
     def run(self, draw: int, shape: str, effect: float) -> tuple[np.ndarray, np.ndarray]:
         """One experiment's estimates, and the half-widths of their intervals."""
         fit = self.fits[shape]
@@ -131,16 +94,13 @@ class Simulator:
         if draw not in self._cells:
             self._cells[draw] = self._cells_of(draw)
         errors = Errors(fit, self._cells[draw], (0, 0), self.two_sided)
-        weights = np.vstack([fit.share, np.eye(len(fit.share))])
-        variance, df = np.array(
-            [(errors.near_variance(each), errors.df(each)) for each in weights]
-        ).T
-        return weights @ errors.effects, stdtrit(df, 1 - self.alpha / 2) * np.sqrt(variance)
+        return errors.effects, stdtrit(errors.df, 1 - self.alpha / 2) * np.sqrt(errors.variance)
 
     def _redraw(self) -> np.ndarray:
         """(draws, clusters), keeping the draws that leave every stratum something to compare."""
-        block, sums = self.sums.block, self.sums
-        every = block + (block.max() + 1) * np.arange(REDRAWS)[:, None]
+        blocks, sums = self.sums.blocks, self.sums
+        draw = np.arange(REDRAWS)
+        every = blocks[draw % len(blocks)] + (blocks.max() + 1) * draw[:, None]
         arms = draw_arms(every.ravel(), "plan", self.chance).reshape(REDRAWS, -1)
         treated = arms[:, sums.cluster] @ self.member
         fewest = np.minimum(treated, self.member.sum(axis=0) - treated).min(axis=1)
@@ -154,13 +114,14 @@ class Simulator:
         columns = (
             (sums.residual - shift) * influence,
             sums.damped - shift,
-            sums.reach - self._seen * shift,
+            self._contrast + self._seen * (sums.damped - shift),
         )
         residuals = np.column_stack([*columns, 0 * shift])[:, :, None, None]
         counts, unused = np.tile(sums.users, (3, 1)).T, np.zeros(0)
+        period = self.squares[..., [draw % PERIODS]]
         strata = [
             Scores(sums.cluster[own], counts[own], unused, residuals[own], squares, unused)
-            for own, squares in zip(self.member.T > 0, self.squares, strict=True)
+            for own, squares in zip(self.member.T > 0, period, strict=True)
         ]
         chance = np.broadcast_to(self.chance, (len(arms), 2))
         return Cells.of(strata, Coins(arms, chance, np.ones(len(arms)), unused))
@@ -172,54 +133,45 @@ class Simulator:
         return fit.damped.coefficients[self.sums.stratum, 1, SHARE] if fit.launch.size else 0.0
 
     @cached_property
+    def _covariance(self) -> np.ndarray:
+        """(strata, features, features) of the scores, if users' noise were independent."""
+        spread, weighted = self.squares[:, :, :-1, 0].mean(axis=-1).transpose(1, 0, 2)
+        scale = np.sqrt(weighted / np.maximum(spread, 1e-300))
+        return self.fits["none"].damped.remainder[:, :-1, :-1] * scale[:, None] * scale[..., None]
+
+    @cached_property
+    def _slope_variance(self) -> float:
+        """Of the score of the share of friends treated, likewise; 0 if that share cannot vary."""
+        if not self.pilot.layout.shapes:
+            return 0.0
+        variance = self._covariance[:, SHARE, SHARE].sum()
+        return variance * (variance > 1e-6 * self.squares[:, 1, SHARE, 0, 0].sum())
+
+    @cached_property
+    def _contrast(self) -> np.ndarray:
+        """What each cell's coin adds to that score, scaled to the likely design effect."""
+        sums, plain = self.sums, self.sums.design_effect
+        contrast = sums.reach - self._seen * sums.damped
+        variance = self.chance.prod() * np.square(np.bincount(sums.cluster, contrast)).sum()
+        if not variance or not self._slope_variance:
+            return contrast
+        shown, further = (
+            variance / self._slope_variance,
+            HUBS_ADD + CARRIED_OVER * (plain.value - 1),
+        )
+        return contrast * np.sqrt(
+            DesignEffect.given(shown, plain.clusters, 1, further).value / shown
+        )
+
+    @cached_property
     def _score_noise(self) -> np.ndarray:
         """(draws, strata, features)"""
-        sums = self.sums
-        spread, weighted = np.array(self.squares)[:, :, :-1, 0, 0].transpose(1, 0, 2)
-        scale = np.sqrt(weighted / np.maximum(spread, 1e-300))
-        covariance = (
-            self.fits["none"].damped.remainder[:, :-1, :-1] * scale[:, None] * scale[..., None]
-        )
-        values, vectors = np.linalg.eigh(covariance)
+        values, vectors = np.linalg.eigh(self._covariance)
         normal = np.random.default_rng(0).standard_normal((self.draws, *values.shape))
         noise = np.einsum("kfg,dkg->dkf", vectors, normal * np.sqrt(values.clip(0)))
-        independent = covariance[:, SHARE, SHARE].sum()
-        if independent <= 1e-6 * weighted[:, SHARE].sum():
+        if not self._slope_variance:
             return noise
-        real = (self.arms[:, sums.cluster] - self.chance[1]) @ (
-            sums.reach - self._seen * sums.damped
-        )
-        noise *= np.sqrt(max(real.var() / independent, 1))
+        real = (self.arms[:, self.sums.cluster] - self.chance[1]) @ self._contrast
+        noise *= np.sqrt(max(real.var() / self._slope_variance, 1))
         gap = real - real.mean() - noise[:, :, SHARE].sum(axis=1)
-        return noise + gap[:, None, None] * covariance[:, SHARE] / independent
-
-
-def _pool(cluster: np.ndarray) -> np.ndarray:
-    """Each user's cluster, numbered by size.
-
-    Among many clusters the small ones only add up to normal noise, so they are pooled at random.
-    """
-    sizes = np.bincount(cluster)
-    count = np.count_nonzero(sizes)
-    order = np.argsort(-sizes, kind="stable")[:count]
-    number = np.zeros(len(sizes), np.int64)
-    number[order] = np.arange(count)
-    small = order[KEPT_CLUSTERS:]
-    number[small] = KEPT_CLUSTERS + np.random.default_rng(0).permutation(len(small)) % KEPT_CLUSTERS
-    return number[cluster]
-
-
-def _correction(
-    stratum: np.ndarray, users: np.ndarray, totals: np.ndarray, squares: np.ndarray
-) -> np.ndarray:
-    """Shrink each stratum's design effect, cells' squared totals over users' squares, to all's."""
-    between = np.bincount(stratum, totals**2)
-    clusters = np.bincount(stratum, users) ** 2 / np.bincount(stratum, users**2.0)
-    typical = squares * between.sum() / (squares.sum() or 1.0)
-    likely = (clusters * between + PRIOR_CLUSTERS * typical) / (clusters + PRIOR_CLUSTERS)
-    return np.sqrt(np.divide(likely, between, out=np.ones(len(between)), where=between > 0))
-
-
-def _between_variance(cluster: np.ndarray, values: np.ndarray) -> float:
-    totals = np.bincount(cluster, values)
-    return float(totals @ totals)
+        return noise + gap[:, None, None] * self._covariance[:, SHARE] / self._slope_variance

@@ -67,9 +67,8 @@ def quick_plan(monkeypatch):
 
 
 def setting_of(world, history):
-    return Setting(
-        world.graph, Reader(world.graph, (), 0).windows(history, {}, None, METRIC, "user_id")[0]
-    )
+    past = Reader(world.graph, (), 0).windows(history, {}, None, METRIC, "user_id")[0]
+    return Setting(world.graph, past, np.arange(world.graph.user_count))
 
 
 def test_clusters_are_recommended_where_friends_keep_together(plan):
@@ -155,7 +154,9 @@ def test_solving_for_days(world, history):
 
     def days_for(lift):
         question = PlanOptions(lift=lift, solve_for="days", shape="none")
-        asked = Problem(designer, Setting(graph, past), DesignOptions(), question, 0.05)
+        asked = Problem(
+            designer, Setting(graph, past, np.arange(2400)), DesignOptions(), question, 0.05
+        )
         return asked.for_days(windows).question.days
 
     # Counts with mean days / 2, in two arms of 1,200: 2.8 standard errors are 10% at 2.6 days.

@@ -1,0 +1,111 @@
+"""The history's residuals, summed by cluster once for all of a design's simulated experiments."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from abnet.design.assignment import Assignment
+from abnet.design.blocks import block_size, form_blocks, main_community
+from abnet.planning.likeness import DesignEffect, shown_effect
+from abnet.planning.pilot import Setting
+
+KEPT_CLUSTERS = 400
+"""This many of the largest clusters stay as they are; the rest are pooled into as many again."""
+PRIOR_CLUSTERS = 30
+"""How many of a community's own clusters the other communities' design effect is worth."""
+BLOCKINGS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Over c cells: a cell is a cluster within a stratum."""
+
+    blocks: np.ndarray
+    """(BLOCKINGS, clusters)"""
+    cluster: np.ndarray
+    stratum: np.ndarray
+    users: np.ndarray
+    residual: np.ndarray
+    """Scaled to the likely design effect, as are the next two."""
+    damped: np.ndarray
+    """The residual with hubs counting less."""
+    reach: np.ndarray
+    """The damped residual of everyone, by their share of friends in the cell."""
+    correction: np.ndarray
+    """For each stratum, its likely noise over the noise that its few clusters happened to show."""
+    design_effect: DesignEffect
+
+    @classmethod
+    def of(
+        cls, setting: Setting, assignment: Assignment, strata: list[list[int]], left: float
+    ) -> Self:
+        """`left` is the share of the clusters' variance that the controls leave."""
+        place = np.full(assignment.community.max() + 1, -1)
+        for number, labels in enumerate(strata):
+            place[labels] = number
+        place, history = place[assignment.community], setting.history
+        # Clusters outside the traffic tell as much about the noise as those inside.
+        known = history.present & (place >= 0)
+        everyone = _centred(history.residual[known], place[known])
+        pieces = setting.pieces[known[setting.graph.eligible]]
+        likely = DesignEffect.of(everyone, assignment.cluster[known], place[known], pieces)
+        counted = known & (assignment.arm >= 0)
+        stratum, pooled = place[counted], _pool(assignment.cluster[counted])
+        residual = _centred(history.residual[counted], stratum)
+        shown = shown_effect(residual, pooled, stratum) * residual.var()
+        scale = np.sqrt(left * likely.value * everyone.var() / shown) if shown else 1.0
+        damped = np.zeros(len(counted))
+        damped[counted] = residual * setting.damping[counted]
+        blocks = _blockings(assignment, pooled, assignment.community[counted])
+        clusters = blocks.shape[1]
+        cell = stratum * clusters + pooled
+        users = np.bincount(cell)
+        held = np.flatnonzero(users)
+        columns = residual, damped[counted], setting.spread_back(damped)[counted]
+        plain, damped, reach = (np.bincount(cell, column)[held] * scale for column in columns)
+        home, users = held // clusters, users[held]
+        correction = _correction(home, users, plain, np.bincount(stratum, residual**2))
+        return cls(blocks, held % clusters, home, users, plain, damped, reach, correction, likely)
+
+
+def _centred(values: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    return values - (np.bincount(stratum, values) / np.bincount(stratum))[stratum]
+
+
+def _blockings(assignment: Assignment, cluster: np.ndarray, community: np.ndarray) -> np.ndarray:
+    """Ways to block on community and roughly on size.
+
+    The design's own blocks may have been matched on this very period, and so flatter it. Any one
+    blocking is lucky or unlucky with the period's noise.
+    """
+    sizes, home = np.bincount(cluster), main_community(cluster, community)
+    jitter = np.random.default_rng(0).lognormal(sigma=0.25, size=(BLOCKINGS, len(sizes)))
+    size = block_size(assignment.probability[0].tolist())
+    return np.array([form_blocks(home, rough[:, None], size) for rough in sizes * jitter])
+
+
+def _pool(cluster: np.ndarray) -> np.ndarray:
+    """Each user's cluster, numbered by size.
+
+    Among many clusters the small ones only add up to normal noise, so they are pooled at random.
+    """
+    sizes = np.bincount(cluster)
+    count = np.count_nonzero(sizes)
+    order = np.argsort(-sizes, kind="stable")[:count]
+    number = np.zeros(len(sizes), np.int64)
+    number[order] = np.arange(count)
+    small = order[KEPT_CLUSTERS:]
+    number[small] = KEPT_CLUSTERS + np.random.default_rng(0).permutation(len(small)) % KEPT_CLUSTERS
+    return number[cluster]
+
+
+def _correction(
+    stratum: np.ndarray, users: np.ndarray, totals: np.ndarray, squares: np.ndarray
+) -> np.ndarray:
+    """Shrink each stratum's design effect, cells' squared totals over users' squares, to all's."""
+    between = np.bincount(stratum, totals**2)
+    clusters = np.bincount(stratum, users) ** 2 / np.bincount(stratum, users**2.0)
+    typical = squares * between.sum() / (squares.sum() or 1.0)
+    likely = (clusters * between + PRIOR_CLUSTERS * typical) / (clusters + PRIOR_CLUSTERS)
+    return np.sqrt(np.divide(likely, between, out=np.ones(len(between)), where=between > 0))
