@@ -52,6 +52,15 @@ def analyze(
             affected. The others still influence their friends.
         **options: `estimator`, `alpha`, `covariates` and `permutations`; see `AnalysisOptions`.
     """
+    if not isinstance(assignment, Assignment):
+        raise SpecError(
+            f"Expected an Assignment, not {type(assignment).__name__}. Make one with "
+            "`design.assign(salt)` or `abnet.Assignment.from_frame`."
+        )
+    if among is not None and np.shape(among) != assignment.cluster.shape:
+        raise SpecError("`among` needs one true or false for each of `graph.user_ids`.")
+    among = None if among is None else np.asarray(among, bool)
+    look = Look(**look) if isinstance(look, dict) else look
     plan, named = AnalysisOptions(**options), _checked(metrics)
     influence = Influence.of(assignment.graph)
     with progress("Analyzing", total=len(named) + 1) as bar:

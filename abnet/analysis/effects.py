@@ -212,10 +212,13 @@ def _scope(
         return replace(scope, note="The metric has the same value throughout.")
     total, *covariate, hajek_total = scores.moments[members, :, outcome].T
     arm, arm_count = job.coins.arm[scores.clusters[members]], job.layout.treatments + 1
+    weight = job.coins.weight[scores.clusters[members]]
     estimates = {
         "exposure": exposure,
         "difference": compare_arms(arm, size, total, arm_count),
-        "adjusted": compare_arms(arm, size, total, arm_count, CovariateSums(*covariate)),
+        "adjusted": compare_arms(
+            arm, size * weight, total * weight, arm_count, CovariateSums(*covariate * weight)
+        ),
         "hajek": compare_arms(arm, hajek_size, hajek_total, arm_count),
     }
     return replace(

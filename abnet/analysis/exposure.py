@@ -37,6 +37,8 @@ class Coins:
     """(C,) the arm's mean probability over this cluster's; 0 if the arm was not left to chance."""
     redrawn: np.ndarray
     """(A - 1, C, REDRAWS) independent coins for each treatment."""
+    block: np.ndarray | None = None
+    """(C,) if errors are to be measured within blocks."""
 
     @classmethod
     def of(cls, assignment: Assignment, arms: list[int]) -> Self:
@@ -57,7 +59,8 @@ class Coins:
         uniform = generator.permuted(spaced, axis=1) / REDRAWS
         upper = np.cumsum(chance[:, 1:], axis=1).T[:, :, None]
         redrawn = (uniform < upper) & (uniform >= upper - chance[:, 1:].T[:, :, None])
-        return cls(arm, chance, weight, redrawn.astype(np.float32))
+        block = assignment.block if assignment.matched_elsewhere else None
+        return cls(arm, chance, weight, redrawn.astype(np.float32), block)
 
     @property
     def treatment_count(self) -> int:

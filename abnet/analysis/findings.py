@@ -1,6 +1,6 @@
 """What exposure regression reports: effects, their parts, the untreated mean, a spillover test."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -36,19 +36,12 @@ def find(
     errors = Errors(fit, cells, place, two_sided)
     control, control_variance = _untreated(fit, errors.spillover, products, layout, place[0])
 
-    def estimate(weights: np.ndarray) -> Estimate:
-        effect = errors.whole(weights)
-        # The untreated mean errs against the effect, by the control's part of the variance.
-        shared = effect.variance * errors.control_share(weights)
-        return replace(
-            effect,
-            control=float(weights @ control),
-            control_variance=float(shared + weights**2 @ control_variance),
-            covariance=-shared,
-        )
-
-    overall, *strata = map(estimate, [fit.share, *np.eye(len(fit.share))])
-    separate = np.bincount(cells.stratum, errors.own**2)
+    # The untreated mean errs against the effect, by the control's part of the variance.
+    shared, weights = errors.variance * errors.control_share, errors.weights
+    fields = [errors.effects, errors.variance, errors.df, weights @ control]
+    fields += [shared + weights**2 @ control_variance, -shared, errors.outward]
+    overall, *strata = (Estimate(*row) for row in np.transpose(fields).tolist())
+    separate = errors.plain_variance[1:].copy()
     if not layout.shapes:
         return Findings(overall, strata, separate, {}, np.nan, 1.0)
     separate += errors.spillover.separate_variance(fit.unseen)
@@ -60,9 +53,14 @@ def _parts(errors: Errors, whole: float) -> dict[str, Estimate]:
     fit, spillover = errors.fit, errors.spillover
     through_friends = fit.launch * IS_SPILLOVER
     total = float(fit.share @ (through_friends * spillover.slopes).sum(axis=1))
+
+    def part(value: float, moves: np.ndarray, *, has_plain: bool) -> Estimate:
+        variance = errors.part_variance(value, moves, has_plain=has_plain)
+        return Estimate(value, variance, float(errors.df[0]))
+
     parts = {
-        "direct": errors.part(whole - total, fit.unseen - through_friends, has_plain=True),
-        "spillover": errors.part(total, through_friends, has_plain=False),
+        "direct": part(whole - total, fit.unseen - through_friends, has_plain=True),
+        "spillover": part(total, through_friends, has_plain=False),
     }
     return parts | _split(fit, spillover, parts["spillover"], errors.noise)
 

@@ -36,7 +36,28 @@ def sample_ratio(assignment: Assignment, sizes: np.ndarray) -> Check:
         plan = ", ".join(f"{count:,.0f}" for count in expected)
         message = f"Clusters by arm are {counts}, but the plan gives about {plan}."
         return Check("sample_ratio", "fail", f"{message} Look for users who were lost or misfiled.")
+    if _blocks_depart(assignment, drawn):
+        message = (
+            f"Clusters by arm fit the plan in total ({counts}), but not within each block. If the "
+            "blocks were split differently on purpose, leave out `weights`."
+        )
+        return Check("sample_ratio", "fail", message)
     return Check("sample_ratio", "pass", f"Clusters by arm fit the plan: {counts}.")
+
+
+def _blocks_depart(assignment: Assignment, drawn: np.ndarray) -> bool:
+    """Among the blocks that are large enough for a chi-squared test."""
+    block, planned = assignment.block[drawn], assignment.probability[drawn].any(axis=0)
+    seen, expected = (
+        np.array([np.bincount(block, column) for column in shares.T[planned]])
+        for shares in (
+            assignment.cluster_arm[drawn, None] == np.arange(len(planned)),
+            assignment.probability[drawn],
+        )
+    )
+    large = expected.min(axis=0) >= 5
+    statistic = ((seen - expected)[:, large] ** 2 / expected[:, large]).sum()
+    return large.sum() > 1 and chdtrc(large.sum() * (len(seen) - 1), statistic) < ALARM
 
 
 def cluster_count(coins: Coins, sizes: np.ndarray) -> Check:

@@ -18,6 +18,8 @@ from abnet.graph.frames import as_numbers, as_table, match_column
 from abnet.graph.ids import locate
 from abnet.graph.users import read_user_rows
 
+LARGEST = 1e50
+"""Fourth powers of outcomes must stay finite."""
 WHERE = "the outcomes"
 
 
@@ -170,9 +172,13 @@ class OutcomeTable:
             match_column(name, self.names, WHERE)
         values = as_numbers(self.columns[name], f"Column {name!r} of {WHERE}")
         values = np.append(values, np.nan)[self.row]
-        if (endless := np.isinf(values)).any():
-            user = self.assignment.graph.user_ids[int(endless.argmax())].as_py()
-            raise DataError(f"Column {name!r} of {WHERE} is infinite for user {user!r}.")
+        if (endless := np.abs(values) > LARGEST).any():
+            user = int(endless.argmax())
+            raise DataError(
+                f"Column {name!r} of {WHERE} is {values[user]:g} for user "
+                f"{self.assignment.graph.user_ids[user].as_py()!r}. Values must be finite, and "
+                f"at most {LARGEST:g} in size."
+            )
         return values
 
     def _note_missing(self, metric: Metric, missing: np.ndarray) -> bool:
@@ -185,6 +191,8 @@ class OutcomeTable:
             return False
         counts = "; ".join(
             f"{name}: {no_row:,} with no row, {no_value:,} with a NULL"
+            if absent.any() and null.any()
+            else f"{name}: {no_row + no_value:,}"
             for name, no_row, no_value in zip(arms, absent, null, strict=True)
         )
         lack = f"Metric {metric.name!r} has no value for {users:,} users ({counts})."

@@ -166,6 +166,13 @@ def _scope_notes(assignment: Assignment, coins: Coins) -> list[str]:
     if certain := int(((coins.arm >= 0) & (coins.weight == 0)).sum()):
         notes.append(
             f"{certain:,} clusters could have had only one arm, as their block holds no other. "
-            "The exposure estimate leaves them out."
+            "Only the plain difference counts them."
+        )
+    if any(
+        np.ptp(coins.weight[coins.arm == arm]) > 1e-9 for arm in np.unique(coins.arm) if arm >= 0
+    ):
+        notes.append(
+            "The arms' shares differ between blocks. The `difference` estimator takes no account "
+            "of that, so it mixes the effect with the differences between blocks."
         )
     return notes

@@ -12,12 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from abnet.analysis.averaging import Doubt
-from abnet.analysis.estimates import Estimate
 from abnet.analysis.exposure import Coins
 from abnet.analysis.regression import Fit, fit_spillover
 from abnet.analysis.shapes import SHARE
 from abnet.analysis.sums import Scores
-from abnet.design.clusters import effective_count
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Cells:
     """(c,) turns a sum of residuals into the sum from a fit without the cell."""
     leverage: np.ndarray
     """(c,) the cell's part in the variance of its arm's mean, if users were independent."""
+    coins: Coins
 
     @classmethod
     def of(cls, strata: list[Scores], coins: Coins) -> "Cells":
@@ -60,95 +59,126 @@ class Cells:
             - coins.chance[scores.clusters, 1:],
             np.sqrt(1 - 1 / count) / np.maximum(1 - size / total, 1e-12),
             size / total**2,
+            coins,
         )
 
-    def merged(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The cells' values summed by cluster, with a weight for each stratum."""
-        return np.bincount(self.cluster, values * weights[self.stratum])
+    def squares(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The clusters' squared totals, with strata under `weights` and then for each alone."""
+        merged = np.bincount(self.cluster, values * weights[self.stratum])
+        return np.append(merged @ merged, np.bincount(self.stratum, values**2))
+
+    def within_blocks(self, own: np.ndarray, treatment: int) -> tuple[float, float]:
+        """The variance of the sum of the cells' errors `own`, less what a block's clusters share;
+        and the share of the degrees of freedom that is left. For pairs it is the paired t-test's.
+        """
+        coins = self.coins
+        assert coins.block is not None
+        used = np.flatnonzero(np.isin(coins.arm, (0, treatment + 1)) & (coins.weight > 0))
+        arm, block = coins.arm[used], coins.block[used]
+        lever = np.where(arm > 0, 1, -1) / coins.chance[used, arm]
+        totals = np.bincount(self.scores.clusters, own, len(coins.arm))[used] / lever
+        count = np.bincount(block)[block]
+        shared = np.bincount(block, totals)[block] / count * (count > 1)
+        squares = (lever * (totals - shared)) ** 2 * count / np.maximum(count - 1, 1)
+        return float(squares.sum()), float(1 - np.mean((count > 1) / count))
 
 
 class Errors:
-    """The effects of the (treatment, outcome) at `place`, and the error of any sum of them.
+    """The effects of the (treatment, outcome) at `place`, and their errors.
 
-    A sum has a weight for each of the K strata. Its `moves` (K, F) multiply the slopes.
+    Arrays have a row for the global effect, then one for each of the K strata.
     """
 
     def __init__(self, fit: Fit, cells: Cells, place: tuple[int, int], two_sided: bool) -> None:
         treatment, outcome = place
-        self.fit, self.cells, self.has_graph = fit, cells, fit.launch.size > 0
+        self.fit, self.has_graph = fit, fit.launch.size > 0
+        self.weights = weights = np.vstack([fit.share, np.eye(len(fit.share))])
         sums = cells.scores.residuals[:, :, treatment, outcome]
         spent = np.sqrt(fit.users / np.maximum(fit.users - fit.plain.controls, 1))
-        self.own = sums[:, 0] * cells.jackknife * spent[cells.stratum]
-        """(c,) each cell's part in its stratum's plain error."""
-        self.leverage = _leverage(cells, place) * ((cells.arm == 0) | (cells.arm == treatment + 1))
-        reach, self.noise = np.zeros(len(self.own)), 0.0
+        own = sums[:, 0] * cells.jackknife * spent[cells.stratum]
+        self.plain_variance = cells.squares(own, fit.share)
+        leverage = _leverage(cells, place) * ((cells.arm == 0) | (cells.arm == treatment + 1))
+        whole, control = (
+            weights**2 @ np.bincount(cells.stratum, part)
+            for part in (leverage, leverage * (cells.arm == 0))
+        )
+        self.control_share = control / whole
+        self.df = np.maximum(whole**2 / cells.squares(leverage, fit.share**2) - 1, 1)
+        if cells.coins.block is not None:
+            rows = slice(2 if len(fit.share) == 1 else 1)
+            shared = own * fit.share[cells.stratum]
+            self.plain_variance[rows], left = cells.within_blocks(shared, treatment)
+            self.df[rows] = max((self.df[0] + 1) * left - 1, 1)
+        self.noise, self.with_slope = 0.0, np.zeros(len(weights))
+        """The plain effect's covariance with the linear slope, over the slope's error."""
         if self.has_graph:
             seen = fit.damped.coefficients[cells.stratum, 1, SHARE]
             reach = cells.coin[:, treatment] * (sums[:, 2] - seen * sums[:, 1])
+            reach = np.bincount(cells.cluster, reach)
             self.noise = _noise(fit, cells, reach, place)
-        self.reach = np.bincount(cells.cluster, reach)
-        plain_variance = float(np.square(cells.merged(self.own, fit.share)).sum())
-        self.spillover = fit_spillover(fit, self.noise, plain_variance, two_sided)
-        self.effects = fit.plain_effect + (fit.unseen * self.spillover.slopes).sum(axis=1)
+            self.with_slope = weights @ np.bincount(cells.stratum, own * reach[cells.cluster])
+            bound = np.sqrt(self.plain_variance)
+            self.with_slope = np.clip(self.with_slope / (np.linalg.norm(reach) or 1), -bound, bound)
+        self.spillover = fit_spillover(fit, self.noise, self.plain_variance[0], two_sided)
+        self.effects = weights @ (fit.plain_effect + (fit.unseen * self.spillover.slopes).sum(1))
 
     @cached_property
-    def inward(self) -> Doubt:
+    def variance(self) -> np.ndarray:
+        """For the end of the interval that is near zero, which decides significance."""
+        moves = self.fit.unseen
+        return self._added_up(moves, self._near(moves, self.effects))
+
+    @property
+    def outward(self) -> np.ndarray:
+        """What `variance` lacks for the other end."""
+        moves = self.fit.unseen
+        return np.maximum(self._far(moves) - self._near(moves, self.effects), 0)
+
+    def part_variance(self, value: float, moves: np.ndarray, *, has_plain: bool) -> float:
+        """Of a part of the global effect, in which `moves` (K, F) multiply the slopes.
+
+        A part may have either sign, so it gets the larger error at both ends.
+        """
+        shape_error = np.maximum(self._far(moves), self._near(moves, value))
+        return float(self._added_up(moves, shape_error, has_plain)[0])
+
+    @cached_property
+    def _inward(self) -> Doubt:
         return self.spillover.doubt(outward=False)
 
     @cached_property
-    def outward(self) -> Doubt:
+    def _outward(self) -> Doubt:
         return self.spillover.doubt(outward=True)
 
-    def near_variance(self, weights: np.ndarray) -> float:
-        """Of a sum of the effects, for the end of its interval that decides significance."""
-        moves = self.fit.unseen
-        near, _ = self._shape_errors(weights, moves, weights @ self.effects, far=False)
-        return self._variance(weights, moves, near, self.cells.merged(self.own, weights))
+    def _carried(self, moves: np.ndarray) -> np.ndarray:
+        return self.weights @ np.einsum("kfg,kg->kf", self.spillover.carried, moves)
 
-    def whole(self, weights: np.ndarray) -> Estimate:
-        value = float(weights @ self.effects)
-        near, far = self._shape_errors(weights, self.fit.unseen, value)
-        return Estimate(value, self.near_variance(weights), self.df(weights), outward=far - near)
+    def _near(self, moves: np.ndarray, value: np.ndarray | float) -> np.ndarray:
+        """The squared error of the shared shapes, toward zero."""
+        move = self._carried(moves)
+        miss = move @ self._inward.miss
+        return _quadratic(move, self._inward.covariance) + (miss * value < 0) * miss**2
 
-    def part(self, value: float, moves: np.ndarray, *, has_plain: bool) -> Estimate:
-        """A part of the global effect may have either sign, so both ends get the larger error."""
-        weights = self.fit.share
-        _, far = self._shape_errors(weights, moves, value)
-        scores = self.cells.merged(self.own, weights) * has_plain
-        return Estimate(value, self._variance(weights, moves, far, scores), self.df(weights))
+    def _far(self, moves: np.ndarray) -> np.ndarray:
+        move = self._carried(moves)
+        return _quadratic(move, self._outward.covariance) + (move @ self._outward.miss) ** 2
 
-    def df(self, weights: np.ndarray) -> float:
-        return max(effective_count(self.cells.merged(self.leverage, weights**2)) - 1, 1.0)
-
-    def control_share(self, weights: np.ndarray) -> float:
-        """The control's part of the variance."""
-        parts = self.leverage * weights[self.cells.stratum] ** 2
-        return float(parts[self.cells.arm == 0].sum() / parts.sum())
-
-    def _shape_errors(
-        self, weights: np.ndarray, moves: np.ndarray, value: float, *, far: bool = True
-    ) -> tuple[float, float]:
-        """The squared error of the shared shapes toward zero and, if `far`, away from it."""
-        move = np.einsum("k,kfg,kg->f", weights, self.spillover.carried, moves)
-        miss = move @ self.inward.miss
-        near = float(max(move @ self.inward.covariance @ move, 0) + (miss * value < 0) * miss**2)
-        if not far:
-            return near, near
-        away = move @ self.outward.covariance @ move + (move @ self.outward.miss) ** 2
-        return near, float(max(away, near))
-
-    def _variance(
-        self, weights: np.ndarray, moves: np.ndarray, shape_error: float, scores: np.ndarray
-    ) -> float:
+    def _added_up(
+        self, moves: np.ndarray, shape_error: np.ndarray, has_plain: bool = True
+    ) -> np.ndarray:
         if not self.has_graph:
-            return float(scores @ scores)
-        linear = weights @ moves[:, SHARE]
+            return self.plain_variance
+        linear = self.weights @ moves[:, SHARE]
         # The slope's noise moves with the plain effect's, but only as far as it is used.
         information = max(self.fit.damped.remainder[:, SHARE, SHARE].sum(), 1e-12)
-        used = np.sqrt(min(shape_error, linear**2 * self.noise / information))
-        together = np.sign(linear) * (scores @ self.reach) / (np.linalg.norm(self.reach) or 1.0)
-        separate = weights**2 @ self.spillover.separate_variance(moves)
-        return float(scores @ scores + shape_error + 2 * used * max(together, 0) + separate)
+        used = np.sqrt(np.minimum(shape_error, linear**2 * self.noise / information))
+        plain = self.plain_variance + 2 * used * np.maximum(np.sign(linear) * self.with_slope, 0)
+        separate = self.weights**2 @ self.spillover.separate_variance(moves)
+        return plain * has_plain + shape_error + separate
+
+
+def _quadratic(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.maximum(((rows @ matrix) * rows).sum(axis=1), 0)
 
 
 def _leverage(cells: Cells, place: tuple[int, int]) -> np.ndarray:
@@ -178,6 +208,5 @@ def _noise(fit: Fit, cells: Cells, reach: np.ndarray, place: tuple[int, int]) ->
     information = fit.damped.remainder[:, SHARE, SHARE].sum()
     if information <= 1e-6 * spread[-1]:
         return float(independent * freedom)
-    scores = cells.merged(reach, np.ones(len(fit.share)))
-    design_effect = scores @ scores / information / (weighted[-1] / spread[-1] or 1.0)
+    design_effect = reach @ reach / information / (weighted[-1] / spread[-1] or 1.0)
     return float(independent * max(design_effect, 1) * freedom)

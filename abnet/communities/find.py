@@ -15,7 +15,7 @@ from abnet.communities.spectrum import find_spectrum
 from abnet.compiled import serial_blas
 from abnet.errors import DataError, SpecError
 from abnet.graph.frames import as_table
-from abnet.graph.graph import Graph
+from abnet.graph.graph import Graph, require_graph
 from abnet.graph.ids import TEXT
 from abnet.graph.traits import read_values
 
@@ -36,6 +36,7 @@ def find_communities(
         seed: The same graph and seed give the same labels.
         options: The other fields of `CommunityOptions`, such as `method` and `column`.
     """
+    require_graph(graph)
     chosen = CommunityOptions(k=k, **options)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise SpecError(f"The seed must be a whole number from 0 up, not {seed!r}.")

@@ -44,6 +44,9 @@ class Assignment:
     """Attributes that the design balanced, and that the analysis adjusts for."""
     planned: bool = True
     """Whether `probability` is the plan's, and not merely the shares that were observed."""
+    matched_elsewhere: bool = False
+    """Whether blocks were formed on traits that the analysis may not know, so that errors must be
+    measured within them. abnet's own are matched on what the analysis adjusts for."""
 
     @classmethod
     def from_draw(
@@ -115,6 +118,7 @@ class Assignment:
             partial(_permute, read.block, read.cluster_arm),
             community_names=read.community_names,
             planned=weights is not None,
+            matched_elsewhere=block is not None,
         )
 
     @cached_property

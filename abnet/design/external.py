@@ -12,17 +12,9 @@ from scipy.sparse import csr_array
 from abnet.design.columns import group_codes
 from abnet.design.options import MAX_ARMS, DesignOptions
 from abnet.errors import DataError, SpecError, suggest
-from abnet.graph.frames import as_table
-from abnet.graph.graph import Graph
+from abnet.graph.frames import as_table, spread_rows
+from abnet.graph.graph import Graph, require_graph
 from abnet.graph.ids import as_text, locate, sorted_union
-
-
-class MixedArmsError(DataError):
-    """Some users were seen in more than one arm."""
-
-    def __init__(self, message: str, users: int = 0) -> None:
-        super().__init__(message)
-        self.users = users
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +48,10 @@ def read_assignment(
         rows, names[role] = group_codes(table[name], f"Column {name!r} of the assignment")
         codes[role], mixed = _one_each(user, rows)
         if len(mixed):
-            message = (
+            raise DataError(
                 f"{len(mixed):,} users of the assignment have more than one {role}, such as "
                 f"{ids[int(mixed[0])].as_py()!r}. Find out why, and keep one row for each."
             )
-            raise MixedArmsError(message, len(mixed)) if role == "arm" else DataError(message)
     cluster = codes.get("cluster", np.arange(len(ids), dtype=np.int32))
     nobody = np.zeros(len(ids), np.int32)
     of_cluster = {}
@@ -94,6 +85,7 @@ def graph_with(graph: Graph | None, ids: pa.Array) -> tuple[Graph, np.ndarray]:
         ties = csr_array((count, count), dtype=np.float32)
         alone = Graph(ids, ties, np.ones(count, bool), pd.DataFrame(index=pd.RangeIndex(count)))
         return alone, np.arange(count)
+    require_graph(graph)
     where = locate(ids, graph.user_ids)
     if (where < 0).all():
         raise DataError(
@@ -123,7 +115,7 @@ def _spread_out(graph: Graph, user_ids: pa.Array, old: np.ndarray) -> Graph:
         user_ids=user_ids,
         ties=csr_array(ties, shape=(count, count)),
         eligible=eligible,
-        attributes=graph.attributes.set_axis(old).reindex(pd.RangeIndex(count)),
+        attributes=spread_rows(as_table(graph.attributes, "the users"), old, count),
     )
 
 

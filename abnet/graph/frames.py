@@ -63,6 +63,25 @@ def as_numbers(column: pa.ChunkedArray | pd.Series, what: str) -> np.ndarray:
         raise DataError(f"{what} must hold numbers: {error}") from None
 
 
+def spread_rows(table: pa.Table, places: np.ndarray, count: int) -> pd.DataFrame:
+    """A frame of `count` rows with the table's at `places`, and missing values elsewhere."""
+    if not table.num_columns:
+        return pd.DataFrame(index=pd.RangeIndex(count))
+    row = np.full(count, -1)
+    row[places] = np.arange(len(places))
+    table = table.take(pa.array(row, mask=row < 0))
+    frame = table.to_pandas(ignore_metadata=True)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        # With gaps, pandas makes integers floats, which would round long ids.
+        if (
+            pa.types.is_integer(column.type)
+            and column.null_count
+            and frame[name].abs().max() >= 2**53
+        ):
+            frame[name] = column.to_pandas(types_mapper=pd.ArrowDtype)
+    return frame
+
+
 def _is_foreign(frame: Any) -> bool:
     return not isinstance(frame, pa.Table | pa.RecordBatchReader)
 
@@ -71,4 +90,9 @@ def _from_pandas(column: pd.Series) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # 42 beside "a", or a huge integer
-        return pa.array(column.map(str, na_action="ignore"), from_pandas=True)
+        return pa.array(column.map(_text, na_action="ignore"), from_pandas=True)
+
+
+def _text(value: Any) -> str:
+    """1.0 reads as "1", as it would in a column of numbers alone."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

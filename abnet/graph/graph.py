@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from abnet.errors import DataError
+from abnet.errors import DataError, SpecError
 from abnet.graph.edges import Side, read_edges, separate_sides
 from abnet.graph.everyone import ALONE, Everyone
-from abnet.graph.frames import match_column
+from abnet.graph.frames import match_column, spread_rows
 from abnet.graph.ids import TEXT, sorted_union
 from abnet.graph.ties import EdgeCounts, merge_edges, multiply
 from abnet.graph.users import read_user_rows
@@ -84,14 +84,12 @@ class Graph:
         eligible = np.full(len(user_ids), listed is None)
         eligible[members] = True
         _check_eligible(user_ids, eligible, np.concatenate([sources, targets]))
-        attributes = pd.DataFrame(index=pd.RangeIndex(len(user_ids)))
-        if rows is not None and rows.columns.num_columns:
-            attributes = rows.columns.to_pandas().set_axis(members).reindex(attributes.index)
+        columns = pa.table({}) if rows is None else rows.columns
         return cls(
             user_ids,
             ties,
             eligible,
-            attributes,
+            spread_rows(columns, members, len(user_ids)),
             directed=directed,
             weighted=weight is not None,
             bipartite=bipartite,
@@ -150,6 +148,13 @@ class Graph:
         return (
             f"Graph({self.user_count:,} users, {int(self.eligible.sum()):,} eligible, "
             f"{self.edge_count:,} {kind} edges)"
+        )
+
+
+def require_graph(graph: Any) -> None:
+    if not isinstance(graph, Graph):
+        raise SpecError(
+            f"Expected a Graph, not {type(graph).__name__}. Make one with abnet.Graph.from_edges."
         )
 
 

@@ -11,7 +11,7 @@ from abnet.communities.find import find_communities
 from abnet.communities.result import Communities
 from abnet.compiled import serial_blas
 from abnet.errors import AbnetError, DataError, SpecError
-from abnet.graph.graph import Graph
+from abnet.graph.graph import Graph, require_graph
 from abnet.lcanr.model import Model, build_model
 from abnet.lcanr.options import MAX_COMMUNITIES, LcanrOptions
 from abnet.lcanr.result import LcanrFit
@@ -45,6 +45,7 @@ def fit_lcanr(
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise SpecError(f"`seed` must be a whole number of at least 0, not {seed!r}.")
+    require_graph(graph)
     options |= {"covariates": covariates, "k": k}
     fit = _fit(graph, LcanrOptions(**options), communities, seed)
     if not fit.converged:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_rel
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_generic
 
@@ -46,7 +47,43 @@ def test_blocks_with_different_probabilities_are_weighted(clustered, run, overal
     treated = frame.user_id % 10 < np.where(frame.block == 0, 1, 5)
     frame["arm"] = np.where(treated, "treatment", "control")
     frame["y"] = 10 * frame.block + treated * (1 + 2 * frame.block)
-    assert overall(run(frame, block="block")).estimate[0] == pytest.approx(2)
+    results = run(frame, block="block")
+    for estimator in "exposure", "adjusted":
+        assert overall(results, estimator).estimate[0] == pytest.approx(2)
+    assert any("`difference`" in note for note in results.notes)
+
+
+def test_blocks_that_depart_from_the_plan_fail_though_the_total_fits(clustered, run):
+    frame = clustered([1] * 2000).assign(block=lambda rows: rows.user_id // 1000)
+    weights = {"control": 1, "treatment": 1}
+    assert run(frame, block="block", weights=weights).healthy
+    treated = frame.user_id % 10 < np.where(frame.block == 0, 1, 9)
+    frame["arm"] = np.where(treated, "treatment", "control")
+    check = run(frame, block="block", weights=weights).health[0]
+    assert (check.name, check.status) == ("sample_ratio", "fail")
+
+
+def test_matched_pairs_get_the_paired_t_test(clustered, run, overall):
+    frame = clustered([1] * 400).assign(pair=lambda rows: rows.user_id // 2)
+    frame["y"] += np.random.default_rng(5).normal(scale=5, size=200)[frame.pair]
+    found = overall(run(frame, block="pair")).iloc[0]
+    paired = ttest_rel(frame.y[frame.arm == "treatment"], frame.y[frame.arm == "control"])
+    assert [found.ci_low, found.ci_high] == pytest.approx(paired.confidence_interval(), abs=2e-3)
+    assert found.df == pytest.approx(paired.df)
+
+
+@pytest.mark.parametrize(("size", "treated"), [(2, 1), (4, 1), (50, 25)])
+def test_errors_within_blocks_of_unequal_clusters_cover(clustered, run, overall, size, treated):
+    random = np.random.default_rng(6)
+    frame = clustered(random.integers(1, 20, 100).tolist())
+    frame["block"] = frame.cluster // size
+    frame["arm"] = np.where(frame.cluster % size < treated, "treatment", "control")
+    noise = random.normal(size=(100, 150))[frame.cluster]
+    noise += random.normal(scale=3, size=(100, 150))[frame.block]
+    metrics = pd.DataFrame(noise).add_prefix("m")
+    rows = overall(run(frame.join(metrics), list(metrics), block="block"))
+    assert (rows.p_value < 0.05).mean() < 0.09
+    assert rows.std_error.mean() == pytest.approx(rows.estimate.std(), rel=0.25)
 
 
 def test_rows_without_an_estimate_say_why_and_the_rest_stand(clustered, run):

@@ -154,7 +154,7 @@ def test_outcomes_come_in_any_frame(convert, clustered, run, overall):
     ("change", "metrics", "error", "message"),
     [
         ({"user_id": lambda rows: rows.user_id + 1000}, ["y"], DataError, "No assigned user"),
-        ({"y": np.inf}, ["y"], DataError, "infinite for user"),
+        ({"y": np.inf}, ["y"], DataError, "is inf for user"),
         ({"y": "many"}, ["y"], DataError, "must hold numbers"),
         ({"value": 1}, ["valeu"], DataError, "Did you mean 'value'"),
         ({"before": 1}, [Mean("y", before="befor")], DataError, "Did you mean 'before'"),

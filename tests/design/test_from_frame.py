@@ -5,7 +5,6 @@ import pytest
 
 import abnet
 from abnet import Assignment
-from abnet.design.external import MixedArmsError
 
 FRAME = pd.DataFrame(
     {
@@ -54,9 +53,8 @@ def test_arms_need_not_be_text(kind, control):
 
 
 def test_users_in_two_arms_are_counted():
-    with pytest.raises(MixedArmsError, match="2 users") as caught:
+    with pytest.raises(abnet.AbnetError, match="2 users"):
         read(pd.concat([FRAME, FRAME[:3].assign(arm="off")]))
-    assert caught.value.users == 2
 
 
 def test_users_missing_from_the_graph_have_no_friends():
