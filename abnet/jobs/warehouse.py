@@ -238,7 +238,8 @@ def connect(url: str | Path, *, folder: Path = Path(), read_only: bool = False) 
         )
     except (sa.exc.ArgumentError, ValueError):
         parsed = None
-    if parsed is None or "@" in (parsed.host or ""):
+    # After a bare @, the rest of a password is read as the host or database, which errors name.
+    if parsed is None or "@" in f"{parsed.host}{parsed.password and parsed.database}":
         raise SpecError(
             "warehouse: expected a SQLAlchemy URL such as duckdb:///abnet.duckdb or "
             "postgresql://user:password@host/database. In a password, write @ as %40."

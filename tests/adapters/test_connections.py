@@ -56,7 +56,13 @@ def test_a_locked_duckdb_file_is_worth_a_retry(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "url", ["hunter2", "postgresql://me:hunter2@x@127.0.0.1/db", "no://:hunter2@/"]
+    "url",
+    [
+        "hunter2",
+        "postgresql://me:hunter2@x@127.0.0.1/db",
+        "postgresql://me:x@127.0.0.1/hunter2@127.0.0.1/db",
+        "no://:hunter2@/",
+    ],
 )
 def test_a_bad_url_is_not_repeated(url):
     with pytest.raises(SpecError) as caught:

@@ -7,7 +7,7 @@ from abnet import DataError
 from abnet.graph.ids import TEXT
 from abnet.jobs.sources.outcomes import load_outcomes
 from abnet.jobs.spec import Spec
-from abnet.jobs.warehouse import Verbatim
+from abnet.jobs.warehouse import Verbatim, connect
 
 START = datetime(2027, 2, 1, tzinfo=UTC)
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -160,3 +160,24 @@ def test_conflicts_and_strangers_are_errors(warehouse, put):
         load(warehouse, {"table": "twice"}, {"name": "spend"})
     with pytest.raises(DataError, match="No id in table events is a user"):
         load(warehouse, EVENTS, {"name": "spend"})
+
+
+def test_a_condition_on_a_file_reads_each_column_as_it_is_compared(tmp_path):
+    (tmp_path / "events.csv").write_text("user_id,version,price\n1,1.1,9\n2,1.10,10\n3,1.2,10.5\n")
+    found = load(
+        None,
+        {"file": tmp_path / "events.csv"},
+        {"name": "prices", "value": "price", "aggregate": "distinct"},
+        {"name": "newest", "where": "version = '1.10'", "aggregate": "any"},
+        {"name": "dear", "where": "price > 9.5", "aggregate": "any"},
+    )
+    assert (values(found, "newest"), values(found, "dear")) == ([0, 1, 0], [0, 1, 1])
+
+
+def test_a_daily_table_timed_in_whole_seconds_is_not_half_loaded(new_warehouse_url):
+    with connect(new_warehouse_url("duckdb")) as warehouse:
+        noons = "range(TIMESTAMP '2027-02-01 12:00', TIMESTAMP '2027-02-08', INTERVAL 1 DAY)"
+        rows = f"SELECT 1 AS user_id, CAST(range AS TIMESTAMP_S) AS event_at FROM {noons}"
+        found = load(warehouse, {"query": rows, "time": "event_at"}, {"name": "user_id"})
+    (span,) = found.spans.values()
+    assert (span.events, span.expected) == (7, 0)

@@ -14,7 +14,7 @@ from abnet.graph.ids import Column
 
 Role = Literal["id", "label", "number", "time", "value", "group"]
 """What a column is used as. A label stays as written; a value is whatever its cells suggest; a
-group is a value that names a cluster or a community, so it is never a fraction or a stray."""
+group is a value that names something, such as a cluster, so it is never a fraction or a stray."""
 
 FORMULA_START = r"'*[=+\-@\t\r\n]"
 """An export puts an apostrophe before text that starts so, and reading takes it off."""

@@ -15,6 +15,7 @@ from abnet.jobs.sources.files import open_file
 from abnet.jobs.spec import OptionalSource
 from abnet.jobs.warehouse import Expression, MissingTableError, Verbatim, Warehouse, connect
 
+_EQUALS_TEXT = r""""?\s*(==?|<>|!=|(not\s+)?(in|i?like))\s*\(?\s*'"""
 _NAME_PART = r'"(?:[^"]|"")+"|`[^`]+`|[^."`]+'
 
 
@@ -105,7 +106,8 @@ class FileRelation(Relation):
     def column(self, name: str, role: Role = "value") -> tuple[Expression, pa.DataType]:
         found = match_column(name, self.schema.names, self.label)
         if (found, role) not in self._stored_as:
-            is_taken = found.casefold() in map(str.casefold, self._typed)
+            # A condition's SQL finds the column by its own name, and must not get numbers as text.
+            is_taken = role == "label" or found.casefold() in map(str.casefold, self._typed)
             stored = f"{found} as {role}" if is_taken else found
             self._typed[stored] = self._file.column(found, role)
             self._stored_as[found, role] = stored
@@ -119,10 +121,13 @@ class FileRelation(Relation):
         self.warehouse.register("file", pa.table({}))  # type: ignore[attr-defined]
 
     def condition(self, sql: str) -> Expression:
-        code = re.sub(r"'[^']*'", "", sql)
+        """A column that is compared with text is read so that version 1.10 is not 1.1."""
+        code = re.sub(r"'[^']*'", "''", sql)
         for name in filter(None, self.schema.names):
-            if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code, re.IGNORECASE):
-                self.column(name)
+            named = rf"(?<!\w){re.escape(name)}(?!\w)"
+            if re.search(named, code, re.IGNORECASE):
+                is_text = re.search(named + _EQUALS_TEXT, code, re.IGNORECASE)
+                self.column(name, "group" if is_text else "value")
         return super().condition(sql)
 
 

@@ -122,7 +122,7 @@ def measure_span(relation: Relation, clock: Clock, window: Window, before: Windo
     span = Span(clock.moment(min(firsts)), latest, events, undated, by_day=by_day)
     if end is None or latest >= end:
         return span
-    after = latest if clock.whole_days else latest + timedelta(milliseconds=1)
+    after = latest if clock.whole_days else latest + timedelta(seconds=1)  # The coarsest tick.
     gap = clock.within((after - DAY, end - DAY), untouched=True)
     expected = relation.read_columns({"rows": sa.func.count()}, gap)[0][0].as_py()
     return replace(span, expected=expected)
