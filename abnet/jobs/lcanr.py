@@ -32,7 +32,9 @@ def lcanr(spec: Spec) -> FittedTies:
 def _lcanr(spec: Spec, store: Store) -> FittedTies:
     graph, options = read_graph(spec, store, datetime.now(UTC)), lcanr_options(spec)
     has_own_start = options.k is not None or options.start != "gmm"
-    start = None if has_own_start else communities_of(spec, store, graph)
+    # Left to find its own start, the fit also tries a rival, which given communities rule out.
+    is_given = options.labels == "fixed" or spec.communities.model_dump(exclude_defaults=True)
+    start = communities_of(spec, store, graph) if is_given and not has_own_start else None
     fit = fit_lcanr(graph, seed=spec.seed, communities=start, **options.model_dump())
     found = fit.communities
     rows = {
