@@ -1,1 +1,1 @@
-"""Measurements against peers. Run one with `python -m benchmarks.NAME`."""
+"""Measurements against peers. `python -m benchmarks` measures every target."""

@@ -19,6 +19,7 @@ from abnet.design.assignment import Assignment
 from abnet.simulation.outcomes import SHAPES, World
 from benchmarks.data import large_graph
 from benchmarks.measure import measure
+from benchmarks.targets import Target, faster, show
 
 METRICS = [f"metric_{number}" for number in range(10)]
 Experiment = tuple[Assignment, pd.DataFrame]
@@ -68,18 +69,23 @@ def with_cluster_experiments(experiment: Experiment) -> int:
     return len(METRICS)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0)
+def targets(scale: float = 1.0) -> list[Target]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "experiment.pickle"
-        path.write_bytes(pickle.dumps(simulate(parser.parse_args().scale)))
+        path.write_bytes(pickle.dumps(simulate(scale)))
         ours, peer = (
             measure(job, partial(load, path)) for job in (with_abnet, with_cluster_experiments)
         )
     print(f"abnet: {ours}, {ours.result} estimates")
     print(f"cluster-experiments: {peer}, {peer.result} estimates")
-    print(f"abnet is {peer.seconds / ours.seconds:.1f} times as fast")
+    name = "Analysis of 1M users and 10 metrics, against cluster-experiments"
+    return [faster(name, ours.seconds, peer.seconds, 2)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0)
+    show(targets(parser.parse_args().scale))
 
 
 if __name__ == "__main__":

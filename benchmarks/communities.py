@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_mutual_info_score
 from abnet import Graph, find_communities
 from abnet.simulation.block_models import block_model, is_mislabelled, planted_rates
 from benchmarks.data import real_graph
+from benchmarks.targets import Target, show
 
 LABELLED = {
     "polblogs": "leaning",
@@ -32,7 +33,7 @@ def leiden(graph: Graph, seed: int) -> list[int]:
     return peer.community_leiden("modularity").membership
 
 
-def real() -> None:
+def targets() -> list[Target]:
     """Adjusted mutual information with the published labels."""
     rows = []
     for name, column in LABELLED.items():
@@ -43,15 +44,34 @@ def real() -> None:
             ours = adjusted_mutual_info_score(truth, found.labels)
             theirs = adjusted_mutual_info_score(truth, leiden(graph, seed))
             rows.append({"graph": name, "k": found.k, "abnet": ours, "Leiden": theirs})
-        if name == "polblogs":
-            for k in (None, 2):
-                wrong = max(
-                    is_mislabelled(find_communities(graph, k, seed=s).labels, truth).mean()
-                    for s in SEEDS
-                )
-                print(f"Political blogs, k={k}, worst seed: {wrong:.2%} mislabelled")
     table = pd.DataFrame(rows).assign(gain=lambda each: each.abnet - each.Leiden).groupby("graph")
-    print(table.mean().assign(worst_gain=table.gain.min()).round(3).to_string())
+    means = table.mean().assign(worst_gain=table.gain.min())
+    print(means.round(3).to_string())
+    blogs = real_graph("polblogs")
+    wrong = max(
+        is_mislabelled(
+            find_communities(blogs, k, seed=seed).labels, blogs.attribute("leaning")
+        ).mean()
+        for k, seed in product((None, 2), SEEDS)
+    )
+    detail = f"{means.abnet.mean():.3f} and {means.Leiden.mean():.3f}"
+    return [
+        Target(
+            "Political blogs mislabelled, worst seed",
+            100 * wrong,
+            "Best published: about 4.5%",
+            most=5,
+            unit="%",
+        ),
+        Target("Adjusted mutual information, less Leiden's", means.gain.mean(), detail, 0, unit=""),
+        Target(
+            "The same, worst graph and seed",
+            means.worst_gain.min(),
+            str(means.worst_gain.idxmin()),
+            -0.03,
+            unit="",
+        ),
+    ]
 
 
 def blocks() -> None:
@@ -93,6 +113,6 @@ def random_graphs() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"real": real, "blocks": blocks, "random": random_graphs}
+    parts = {"real": lambda: show(targets()), "blocks": blocks, "random": random_graphs}
     for part in sys.argv[1:] or parts:
         parts[part]()

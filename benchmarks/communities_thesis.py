@@ -17,6 +17,7 @@ from abnet.communities.kinds import MarkedTies
 from abnet.communities.propagation import Beliefs, BlockModel
 from abnet.communities.published import embed
 from abnet.simulation.block_models import block_model, interaction_rates, is_mislabelled
+from benchmarks.targets import Target, show
 
 USERS, DEGREE, SHARES = 5000, 15, np.array([0.1, 0.3, 0.6])
 GRID = [(high / 10, low / 10) for low, high in product((10, 11, 12), range(12, 27, 2))]
@@ -63,21 +64,42 @@ def draw(table: pd.DataFrame, path: str) -> None:
     figure.savefig(path)
 
 
+def simulate(points: list[tuple[float, float]], graphs: int) -> pd.DataFrame:
+    drawn = enumerate(product(points, range(graphs)))
+    rows = [{"r1": r1, "r2": r2, **errors(r1, r2, seed)} for seed, ((r1, r2), _) in drawn]
+    table = pd.DataFrame(rows).groupby(["r2", "r1"]).mean()
+    print(table.round(3).to_string())
+    return table
+
+
+def targets(table: pd.DataFrame | None = None) -> list[Target]:
+    if table is None:
+        table = simulate([(r1, r2) for r1, r2 in GRID if r1 >= 1.8], 2)
+    pooled = table.query("r1 >= 1.8 and r2 <= 1.2").mean()
+    ours, limit = pooled["default, only K"], pooled["BP, true parameters"]
+    baseline = pooled[["k-means", "plain GMM"]].min()
+    return [
+        Target(
+            f"Mislabelled in the thesis's simulation, over {name}",
+            ours / peer,
+            f"{ours:.1%} and {peer:.1%}",
+            most=most,
+        )
+        for name, peer, most in (
+            ("the better of k-means and a plain GMM", baseline, 0.5),
+            ("belief propagation with true parameters", limit, 1.15),
+        )
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", type=int, default=5, help="graphs for each point")
     parser.add_argument("--figure", default="communities.png")
     parser.add_argument("--table", action="store_true", help="only four points, and no figure")
     arguments = parser.parse_args()
-    points = enumerate(product(TABLE if arguments.table else GRID, range(arguments.graphs)))
-    rows = [{"r1": r1, "r2": r2, **errors(r1, r2, seed)} for seed, ((r1, r2), _) in points]
-    table = pd.DataFrame(rows).groupby(["r2", "r1"]).mean()
-    print(table.round(3).to_string())
-    pooled = table.query("r1 >= 1.8 and r2 <= 1.2").mean()
-    ours = pooled["default, only K"]
-    print(f"\nPooled over r1 >= 1.8 and r2 <= 1.2\n{pooled.round(4).to_string()}")
-    print(f"Default over the better baseline: {ours / pooled[['k-means', 'plain GMM']].min():.2f}")
-    print(f"Default over BP with true parameters: {ours / pooled['BP, true parameters']:.2f}")
+    table = simulate(TABLE if arguments.table else GRID, arguments.graphs)
+    show(targets(table))
     if not arguments.table:
         draw(table, arguments.figure)
 

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from cluster_experiments import ClusteredOLSAnalysis
 from scipy.special import expit
 
 import abnet
@@ -25,6 +26,7 @@ from abnet.graph.graph import Graph
 from abnet.simulation.graphs import social_graph
 from abnet.simulation.outcomes import SHAPES, Shape, World
 from benchmarks.data import real_graph
+from benchmarks.targets import Target
 from benchmarks.trial import LINEAR
 
 Random = np.random.Generator
@@ -228,7 +230,7 @@ def daily_looks(draws: int, seed: int) -> dict[str, float]:
 def few_clusters(draws: int, seed: int) -> dict[str, float]:
     """No effect, and ten clusters of 20 to 600 users that differ among themselves."""
     random = np.random.default_rng([seed, 1])
-    covered = []
+    covered, peer_covered = [], []
     for _ in range(draws):
         cluster = np.repeat(np.arange(10), np.exp(random.uniform(3, 6.4, 10)).astype(int))
         arms = random.permutation(["control", "treatment"] * 5)
@@ -243,7 +245,23 @@ def few_clusters(draws: int, seed: int) -> dict[str, float]:
         assignment = abnet.Assignment.from_frame(frame, cluster="cluster")
         rows = abnet.analyze(assignment, frame, list(spreads), permutations=0).to_frame()
         covered += list(rows[rows.is_primary].p_value >= 0.05)
-    return {"intervals": len(covered), "coverage": np.mean(covered)}
+        for name in spreads:
+            peer = ClusteredOLSAnalysis(["cluster"], name, "arm", "treatment")
+            peer_covered.append(peer.get_pvalue(frame) >= 0.05)
+    return {
+        "intervals": len(covered),
+        "coverage": np.mean(covered),
+        "cluster-experiments": np.mean(peer_covered),
+    }
+
+
+def targets() -> list[Target]:
+    found = few_clusters(170, 5)
+    detail = (
+        f"cluster-experiments {1 - found['cluster-experiments']:.1%}, of {found['intervals']:,}"
+    )
+    wrong = 100 * (1 - found["coverage"])
+    return [Target("False positives, ten unequal clusters", wrong, detail, most=6.5, unit="%")]
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """The graphs that benchmarks run on.
 
 `ABNET_DATA` names a folder of public data sets, each a subfolder with `edges.csv.gz` and
-`users.csv.gz`. docs/benchmarks.md lists them.
+`users.csv.gz`. docs/benchmarks/README.md lists them.
 """
 
 import os

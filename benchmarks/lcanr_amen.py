@@ -1,7 +1,7 @@
 """LCANR against R's amen: the same answers with one community, and effective draws a second.
 
     python -m benchmarks.lcanr_amen agreement
-    python -m benchmarks.lcanr_amen speed [--users 150 500] [--sweeps 3000 300]
+    python -m benchmarks.lcanr_amen speed [--users 150 500] [--sweeps 1500 150]
 
 Both are skipped unless `Rscript` can load amen.
 """
@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from abnet.graph.graph import Graph
 from abnet.lcanr.sampling import diagnose
 from abnet.simulation.lcanr import lcanr_graph
 from benchmarks.data import read_table
+from benchmarks.targets import Target, show
 
 _SCRIPT = """
 Y <- as.matrix(read.csv("ties.csv", header = FALSE))
@@ -88,7 +90,7 @@ def agreement(sweeps: int) -> None:
     print(pd.DataFrame(table).round(3).to_string())
 
 
-def speed(users: int, sweeps: int, seed: int) -> None:
+def speed(users: int, sweeps: int, seed: int) -> list[Target]:
     """abnet is charged for its start and warm-up. amen is charged only for the draws it keeps."""
     graph, names = lcanr_graph(users, seed=seed).graph, ["x1", "x2"]
     burn = sweeps // 3
@@ -102,8 +104,23 @@ def speed(users: int, sweeps: int, seed: int) -> None:
     elapsed = time.perf_counter() - start
     ours = np.array([fit.to_frame()["ess"].min(), fit.parameters()["ess"].iloc[-1]]) / elapsed
     print(f"{users} users: amen {1e3 * seconds / sweeps:.0f} ms a sweep; abnet {elapsed:.1f} s")
-    for name, peer, own in zip(("worst coefficient", "reciprocity"), theirs, ours, strict=True):
-        print(f"  {name}: amen {peer:.2f}/s, abnet {own:.1f}/s, {own / peer:.0f} times")
+    return [
+        Target(
+            f"LCANR's effective draws a second over amen's: {users} users, {name}",
+            own / peer,
+            f"{own:.0f} and {peer:.2f}",
+            10,
+        )
+        for name, peer, own in zip(("worst coefficient", "reciprocity"), theirs, ours, strict=True)
+    ]
+
+
+def targets(
+    users: Sequence[int] = (150, 500), sweeps: Sequence[int] = (1500, 150), seed: int = 0
+) -> list[Target]:
+    return [
+        row for size, count in zip(users, sweeps, strict=False) for row in speed(size, count, seed)
+    ]
 
 
 def main() -> None:
@@ -116,8 +133,7 @@ def main() -> None:
     if given.part == "agreement":
         agreement((given.sweeps or [10_000])[0])
         return
-    for users, sweeps in zip(given.users, given.sweeps or [3000, 300], strict=False):
-        speed(users, sweeps, given.seed)
+    show(targets(given.users, given.sweeps or (1500, 150), given.seed))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ import pandas as pd
 import abnet
 from benchmarks.data import large_graph
 from benchmarks.measure import measure
-from benchmarks.pipeline import run, with_igraph
+from benchmarks.pipeline import run_on_large, with_igraph
+from benchmarks.targets import Target, show
 
 COVARIATES = ["activity", "age", "paying", "spend", "tenure"]
 
@@ -48,19 +49,31 @@ def warmed_up(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.read_parquet(folder / "edges.parquet"), pd.read_parquet(folder / "users.parquet")
 
 
+def targets(scale: float = 1.0, seed: int = 0) -> list[Target]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for file, table in zip(("edges", "users"), tables(scale, seed), strict=True):
+            table.to_parquet(folder / f"{file}.parquet")
+        ours = measure(with_lcanr, partial(warmed_up, folder))
+    print(f"LCANR: {ours}; {ours.result}", flush=True)
+    peer = run_on_large(with_igraph, scale, seed)
+    detail = f"{ours.seconds:.3g} s and {peer.seconds:.3g} s"
+    return [
+        Target(
+            "LCANR's time on 1M users, over igraph's pipeline",
+            ours.seconds / peer.seconds,
+            detail,
+            most=6,
+        ),
+        Target("Its memory", ours.peak_gb, f"igraph {peer.peak_gb:.2f} GB", most=4, unit=" GB"),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="times 10M edges")
     parser.add_argument("--seed", type=int, default=0)
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for file, table in zip(("edges", "users"), tables(given.scale, given.seed), strict=True):
-            table.to_parquet(folder / f"{file}.parquet")
-        ours = measure(with_lcanr, partial(warmed_up, folder))
-        print(f"LCANR: {ours}; {ours.result}", flush=True)
-        peer = run("igraph", with_igraph, folder / "edges.parquet")
-    print(f"LCANR takes {ours.seconds / peer.seconds:.1f}× igraph's time (at most 6, in 4 GB)")
+    show(targets(**vars(parser.parse_args())))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ import pandas as pd
 from benchmarks.data import large_graph
 from benchmarks.measure import Cost, measure
 from benchmarks.postgres_server import PostgresServer
+from benchmarks.targets import Target, faster, show
 from benchmarks.workspace import Workspace
 
 METRICS = [f"metric_{number}" for number in range(10)]
@@ -69,7 +70,7 @@ def warm_up(folder: Path) -> None:
         _child_peak_gb(("abnet.cli", command, str(spec)), None)
 
 
-def compare(workspace: Workspace, scale: float, with_peer: bool) -> None:
+def compare(workspace: Workspace, scale: float, with_peer: bool) -> list[Target]:
     users = stock(workspace, scale)
     specs = {
         "edges only": workspace.write_spec("a.yaml", name="a", **MEASURED),
@@ -79,17 +80,29 @@ def compare(workspace: Workspace, scale: float, with_peer: bool) -> None:
     }
     first = {kind: process(f"assign, {kind}", "abnet.cli", "assign", specs[kind]) for kind in specs}
     process("analyze, 10 metrics, with the report", "abnet.cli", "analyze", specs["edges only"])
+    found = []
     if with_peer:
         peer = process("pandas and igraph", "benchmarks.nightly_peer", workspace.url)
-        print(
-            f"  abnet is {peer.seconds / first['edges only'].seconds:.1f}× as fast (at least 2.5)"
-        )
+        name = "`assign`, PostgreSQL to PostgreSQL, against pandas and igraph"
+        found.append(faster(name, first["edges only"].seconds, peer.seconds, 2.5))
     grow(workspace, users)
     for kind, spec in specs.items():
         nightly = process(f"assign with 1% new users, {kind}", "abnet.cli", "assign", spec)
-        print(
-            f"  {first[kind].seconds / nightly.seconds:.1f}× as fast as the first run (at least 3)"
-        )
+        name = f"A nightly run with 1% new users, against the first ({kind})"
+        found.append(faster(name, nightly.seconds, first[kind].seconds, 3))
+    return found
+
+
+def targets(scale: float = 1.0, engine: str = "postgresql", no_peer: bool = False) -> list[Target]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        is_server = engine == "postgresql"
+        if is_server:
+            url = stack.enter_context(PostgresServer()).new_database()
+        else:
+            url = f"{engine}:///{folder}/large.db"
+        warm_up(folder)
+        return compare(Workspace(folder, url), scale, is_server and not no_peer)
 
 
 def main() -> None:
@@ -99,16 +112,7 @@ def main() -> None:
         "--engine", choices=["postgresql", "duckdb", "sqlite"], default="postgresql"
     )
     parser.add_argument("--no-peer", action="store_true")
-    options = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        is_server = options.engine == "postgresql"
-        if is_server:
-            url = stack.enter_context(PostgresServer()).new_database()
-        else:
-            url = f"{options.engine}:///{folder}/large.db"
-        warm_up(folder)
-        compare(Workspace(folder, url), options.scale, is_server and not options.no_peer)
+    show(targets(**vars(parser.parse_args())))
 
 
 if __name__ == "__main__":

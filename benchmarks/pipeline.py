@@ -1,13 +1,12 @@
 """Edges in memory → communities → clusters → assignment, beside the same steps with igraph.
 
-python -m benchmarks.pipeline            1M users and 10M edges, abnet and igraph
-python -m benchmarks.pipeline --growth   abnet alone, at that size and at a tenth of it
+python -m benchmarks.pipeline [--scale 1]
 """
 
 import argparse
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 
 from benchmarks.data import large_graph
 from benchmarks.measure import Cost, measure
+from benchmarks.targets import Target, faster, show
 
 
 def with_abnet(edges: pd.DataFrame) -> str:
@@ -45,32 +45,42 @@ def warmed_up(job: Callable[[pd.DataFrame], str], path: Path) -> pd.DataFrame:
     return edges
 
 
-def run(name: str, job: Callable[[pd.DataFrame], str], path: Path) -> Cost:
-    cost = measure(job, partial(warmed_up, job, path))
-    print(f"{name}: {cost}; {cost.result}", flush=True)
+@cache
+def run_on_large(job: Callable[[pd.DataFrame], str], scale: float, seed: int) -> Cost:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "edges.parquet"
+        large_graph(scale, seed).edges.to_parquet(path)
+        cost = measure(job, partial(warmed_up, job, path))
+    print(f"{job.__name__}, {scale:g} times 10M edges: {cost}; {cost.result}", flush=True)
     return cost
+
+
+def targets(scale: float = 1.0, seed: int = 0) -> list[Target]:
+    ours, peer = (run_on_large(job, scale, seed) for job in (with_abnet, with_igraph))
+    tenth = run_on_large(with_abnet, scale / 10, seed)
+    return [
+        faster("Edges to an assignment, against igraph", ours.seconds, peer.seconds, 2),
+        Target("Its memory", ours.peak_gb, f"igraph {peer.peak_gb:.2f} GB", most=2.5, unit=" GB"),
+        Target(
+            "Time for ten times the edges",
+            ours.seconds / tenth.seconds,
+            f"{tenth.seconds:.1f} s at 1M edges",
+            most=13,
+        ),
+        Target(
+            "Memory for ten times the edges",
+            ours.peak_gb / tenth.peak_gb,
+            f"{tenth.peak_gb:.2f} GB at 1M edges",
+            most=11,
+        ),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="times 10M edges")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--growth", action="store_true", help="compare with a tenth of the edges")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "edges.parquet"
-        large_graph(arguments.scale, arguments.seed).edges.to_parquet(path)
-        ours = run("abnet", with_abnet, path)
-        if arguments.growth:
-            large_graph(arguments.scale / 10, arguments.seed).edges.to_parquet(path)
-            tenth = run("abnet, a tenth of the edges", with_abnet, path)
-            print(
-                f"Ten times the edges: {ours.seconds / tenth.seconds:.1f}× the time (at most 13), "
-                f"{ours.peak_gb / tenth.peak_gb:.1f}× the memory (at most 11)"
-            )
-        else:
-            peer = run("igraph", with_igraph, path)
-            print(f"abnet is {peer.seconds / ours.seconds:.1f}× as fast (at least 2, in 2.5 GB)")
+    show(targets(**vars(parser.parse_args())))
 
 
 if __name__ == "__main__":

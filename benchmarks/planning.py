@@ -16,6 +16,7 @@ import abnet
 from abnet.graph.graph import Graph
 from abnet.simulation.outcomes import SHAPES, World
 from benchmarks.data import large_graph, real_graph
+from benchmarks.targets import Target, faster, show
 
 GRAPHS = ["lastfm_asia", "deezer_europe", "facebook_pages", "twitch_fr"]
 POWERS = (0.5, 0.8)
@@ -102,7 +103,7 @@ def experiment_seconds(plan: abnet.Plan, history: pd.DataFrame) -> tuple[float, 
     return ready - start, (time.perf_counter() - ready) / AA_DRAWS
 
 
-def check_speed(scale: float, seed: int) -> None:
+def targets(scale: float = 1.0, seed: int = 1) -> list[Target]:
     for size in (0.005, scale):  # The small one compiles.
         world, history = world_with_history(Graph.from_edges(large_graph(size, seed).edges), seed)
         start = time.perf_counter()
@@ -110,14 +111,17 @@ def check_speed(scale: float, seed: int) -> None:
         designed = time.perf_counter()
         plan = abnet.plan(world.graph, history, METRIC, baseline="before")
         design, whole = designed - start, time.perf_counter() - designed
-    print(
-        f"Design {design:.1f} s, plan {whole:.1f} s: {whole / design:.1f}× (at most 3)", flush=True
-    )
     (setup, each), peer = experiment_seconds(plan, history), peer_seconds(plan, history)
-    print(
-        f"One simulated experiment: {1000 * each:.1f} ms after {setup:.1f} s of set-up; "
-        f"cluster-experiments {peer:.2f} s: {peer / each:.0f}× (at least 50)"
-    )
+    print(f"Setting up one design's simulations: {setup:.1f} s")
+    return [
+        faster("One simulated experiment in `plan`, against cluster-experiments", each, peer, 50),
+        Target(
+            "A whole plan, over the design alone",
+            whole / design,
+            f"{whole:.1f} s and {design:.1f} s",
+            most=3,
+        ),
+    ]
 
 
 def main() -> None:
@@ -132,7 +136,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     given = parser.parse_args()
     if given.check == "speed":
-        check_speed(given.scale, given.seed)
+        show(targets(given.scale, given.seed))
         return
     for name, seed in product(given.graphs, range(given.seed, given.seed + given.seeds)):
         rates = check_power(real_graph(name), seed, given.draws, given.shape, given.traffic)

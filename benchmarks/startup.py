@@ -10,6 +10,8 @@ import tempfile
 import time
 from statistics import median
 
+from benchmarks.targets import Target, show
+
 ABNET = (sys.executable, "-m", "abnet.cli")
 
 
@@ -19,17 +21,27 @@ def seconds(*command: str, **environment: str) -> float:
     return time.perf_counter() - start
 
 
-def main() -> None:
+def targets() -> list[Target]:
     pandas = median(seconds(sys.executable, "-c", "import pandas") for _ in range(7))
     helping = median(seconds(*ABNET, "--help") for _ in range(7))
-    print(f"import pandas: {pandas:.2f} s")
-    print(f"abnet --help: {helping:.2f} s, {helping / pandas:.2f}× that (at most 1)")
     with tempfile.TemporaryDirectory() as folder:
         caches = {"NUMBA_CACHE_DIR": f"{folder}/numba", "MPLCONFIGDIR": f"{folder}/matplotlib"}
         cold, warm = (seconds(*ABNET, "demo", f"{folder}/demo", **caches) for _ in range(2))
-    print(f"abnet demo, compiling included: {cold:.1f} s, {cold / pandas:.0f}× that (at most 100)")
-    print(f"abnet demo again: {warm:.1f} s")
+    return [
+        Target(
+            "`abnet --help`, over importing pandas",
+            helping / pandas,
+            f"{helping:.2f} s and {pandas:.2f} s",
+            most=1,
+        ),
+        Target(
+            "`abnet demo`, compiling included, over the same",
+            cold / pandas,
+            f"{cold:.1f} s; {warm:.1f} s once compiled",
+            most=100,
+        ),
+    ]
 
 
 if __name__ == "__main__":
-    main()
+    show(targets())

@@ -1,11 +1,13 @@
 """The trial: how close is the estimate to the truth, beside the best clustering a team would use?
 
-python -m benchmarks.trial [--graphs NAME ...] [--seeds 5] [--draws 20] [--save FILE]
+python -m benchmarks.trial [--graphs NAME ...] [--seeds 5] [--draws 16] [--save FILE]
 """
 
 import argparse
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,11 @@ from abnet.graph.graph import Graph
 from abnet.simulation.outcomes import SHAPES, Shape, World
 from benchmarks.data import real_graph
 from benchmarks.peers import PEERS
+from benchmarks.targets import Target
 
 SPARSE = ["lastfm_asia", "deezer_europe", "github_musae", "facebook_pages", "slashdot0902"]
 DENSE = ["twitch_fr", "email_eu_core"]
+SEEDS, DRAWS = range(20, 25), 16
 SIZES = {"clear": 0.5, "faint": 0.1}
 LINEAR = ["none", "share", "count", "rivalry"]
 
@@ -128,6 +132,9 @@ def summarise_graph(rows: pd.DataFrame) -> pd.Series:
         figures |= {
             f"{size}: abnet's error": spill["abnet"],
             f"{size}: best peer's error": spill[peer],
+            f"{size}: best peer's coverage": overall.covered[
+                (overall.method == peer) & (overall["size"] == size) & overall["shape"].isin(SHAPES)
+            ].mean(),
             f"{size}: peer over abnet": spill[peer] / spill["abnet"],
             f"{size}: the same, unseen shapes": unseen.drop("abnet").min() / unseen["abnet"],
             f"{size}: abnet over peer, no spillover": by_shape.none["abnet"] / by_shape.none[peer],
@@ -154,28 +161,83 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     )
     for label, names in ("sparse", SPARSE), ("dense", DENSE):
         if present := [name for name in names if name in table]:
-            table[label] = table[present].apply(geometric_mean, axis=1)
+            means, is_share = table[present].mean(axis=1), table.index.str.contains("coverage")
+            table[label] = means.where(is_share, table[present].apply(geometric_mean, axis=1))
     return table.rename(columns=lambda name: name.split("_")[0]).round(3)
+
+
+def _run_named(name: str, seed: int, draws: int) -> pd.DataFrame:
+    return run(real_graph(name), seed, draws).assign(graph=name)
+
+
+def run_all(graphs: list[str], seeds: range, draws: int) -> pd.DataFrame:
+    """Dense graphs are small and noisy, so they get three times the draws."""
+    jobs = [(name, seed, draws * (3 if name in DENSE else 1)) for name in graphs for seed in seeds]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        return pd.concat(pool.map(_run_named, *zip(*jobs, strict=True)), ignore_index=True)
+
+
+def targets() -> list[Target]:
+    table = summarise(run_all(SPARSE + DENSE, SEEDS, DRAWS))
+    print(table.to_string())
+    each = table.drop(columns=["sparse", "dense"])
+
+    def errors(name: str, size: str, graphs: str, least: float) -> Target:
+        ours, peer, ratio = (
+            table[graphs][f"{size}: {row}"]
+            for row in ("abnet's error", "best peer's error", "peer over abnet")
+        )
+        return Target(name, ratio, f"Errors of {ours:.3f} and {peer:.3f}", least)
+
+    def extreme(name: str, figures: pd.Series, unit: str, **bound: float) -> Target:
+        place = figures.idxmin() if "least" in bound else figures.idxmax()
+        where = place if isinstance(place, str) else f"{place[1]}, {place[0].split(':')[0]}"
+        return Target(name, figures[place], f"The worst is {where}", unit=unit, **bound)
+
+    def no_spillover(graphs: str) -> pd.Series:
+        return table[graphs].filter(like="no spillover").set_axis([f"a {s} effect" for s in SIZES])
+
+    peer = each.filter(like="peer's coverage", axis=0).mean(axis=None)
+    widths = each.filter(like="half-width", axis=0)
+    return [
+        errors("Best peer's error over abnet's, clear effect", "clear", "sparse", 2.5),
+        errors("The same, faint effect", "faint", "sparse", 1.25),
+        errors("The same, faint effect, dense graphs", "faint", "dense", 1),
+        extreme(
+            "abnet's error over the peer's, no spillover", no_spillover("sparse"), "×", most=1.3
+        ),
+        extreme("The same, dense graphs", no_spillover("dense"), "×", most=1.5),
+        extreme(
+            "Coverage on each graph, linear shapes", each.loc["coverage, linear"], "", least=0.93
+        ),
+        extreme(
+            "The same, over communities", each.loc["coverage, linear, communities"], "", least=0.93
+        ),
+        Target(
+            "Coverage, other shapes, all graphs",
+            each.loc["coverage, other"].mean(),
+            f"The peer covers {peer:.2f}, over all shapes",
+            least=0.85,
+            unit="",
+        ),
+        extreme("Half-width over error", widths.stack(), "×", most=3),
+        extreme("Users in communities with an estimate", 100 * each.iloc[-1], "%", least=90),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", nargs="+", default=SPARSE + DENSE)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=len(SEEDS))
+    parser.add_argument("--first-seed", type=int, default=SEEDS.start)
+    parser.add_argument("--draws", type=int, default=DRAWS)
     parser.add_argument("--save", help="a CSV file for every estimate")
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    graphs = {name: real_graph(name) for name in arguments.graphs}
-    rows = pd.concat(
-        run(graph, seed, arguments.draws).assign(graph=name)
-        for name, graph in graphs.items()
-        for seed in seeds
-    )
-    if arguments.save:
-        rows.to_csv(arguments.save, index=False)
-    print(summarise(rows.reset_index(drop=True)).to_string())
+    given = parser.parse_args()
+    seeds = range(given.first_seed, given.first_seed + given.seeds)
+    rows = run_all(given.graphs, seeds, given.draws)
+    if given.save:
+        rows.to_csv(given.save, index=False)
+    print(summarise(rows).to_string())
 
 
 if __name__ == "__main__":
