@@ -1,6 +1,7 @@
 """What all commands share: reading the spec, printing the result, and the exit code."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from datetime import datetime
@@ -13,6 +14,8 @@ import click
 from abnet.errors import AbnetError
 
 UNHEALTHY = 3
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x80-\x9f]")
+"""Errors quote users' data, which must not reach a terminal as commands."""
 
 
 class _Moment(click.ParamType):
@@ -97,5 +100,6 @@ def _json(document: Any) -> str:
 
 def _print(text: str, *, err: bool = False) -> None:
     """A scheduler's log may not take every character, and the work is done by now."""
+    text = _CONTROLS.sub(" ", text)
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)

@@ -108,7 +108,8 @@ def _analyze(
     if outcomes.so_far:
         context = replace(context, over_time=_over_time(measure, outcomes, results, period))
     health = worst_first([*found, *results.health])
-    results = replace(results, health=health, notes=(*met.notes, *subjects.notes, *results.notes))
+    notes = (*met.notes, *subjects.notes, *checks.untimed(outcomes.spans, period), *results.notes)
+    results = replace(results, health=health, notes=notes)
     analyzed = Analyzed(spec.name, period, results, context, provenance, report)
     _publish(store, analyzed, as_of)
     return analyzed

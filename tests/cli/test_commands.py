@@ -13,7 +13,8 @@ from tests.job_fixtures import MEASURED, PEOPLE, SAMPLE, USERS, outcomes_of, sto
 
 
 def abnet(*arguments, code=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    # Without `color`, click strips escapes as it would not on a terminal.
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, color=True)
     assert result.exit_code == code, result.output
     return result
 
@@ -123,6 +124,8 @@ def test_hostile_names_and_large_ids_stay_text(each_workspace):
         if row["estimator"] == "difference" and row["community"] is None
     }
     assert found == pytest.approx({arms[1]: 1, arms[2]: 2})
+    each_workspace.put("outcomes", pd.DataFrame({"user_id": ["42"], "y": [arms[1]]}))
+    printed += abnet("analyze", spec, code=2).stderr
     assert "\x1b" not in printed
 
 

@@ -134,6 +134,13 @@ def test_an_analysis_covers_one_phase(workspace):
     assert overall(last.results).users == USERS
 
 
+def test_a_ramp_with_untimed_outcomes_says_what_they_must_cover(workspace):
+    assigned(workspace, design={"traffic": 0.5})
+    spec = workspace.spec(users=LISTED, **MEASURED)
+    assign(spec, as_of=on(4))
+    assert any("cover phase 2 alone" in note for note in analyze(spec).results.notes)
+
+
 def test_the_report_follows_the_effect_over_time(workspace):
     spec = workspace.spec(users=LISTED, starts=on(1), ends=on(5), **EVENTS)
     assign(spec, as_of=on(1))

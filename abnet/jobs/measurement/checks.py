@@ -46,6 +46,14 @@ def late_events(spans: Mapping[str, Span], period: Period) -> Iterator[Check]:
             yield Check("late_events", "pass", f"Events in {name} reach the window's end.")
 
 
+def untimed(spans: Mapping[str, Span], period: Period) -> Iterator[str]:
+    if period.phases > 1 and not spans:
+        yield (
+            f"The outcomes have no `time`: the estimate holds only if they cover phase "
+            f"{period.phase} alone, as other users had the feature in other phases."
+        )
+
+
 def _doubts(name: str, span: Span, period: Period) -> Iterator[str]:
     if period.start is None:
         yield f"With no `starts`, all events in {name} count, even any from before the experiment."

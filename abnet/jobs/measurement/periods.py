@@ -48,7 +48,8 @@ def period_of(
     phase = chosen_phase(spec, starts, phase, now)
     start = starts[phase - 1]
     # A `starts` that is moved later, to leave out the first days, must not make them pre-period.
-    launch = min(filter(None, [starts[0], experiment and experiment.plan.starts]), default=None)
+    planned = experiment.plan.starts if experiment else None
+    launch = min(filter(None, [starts[0], planned]), default=None)
     # A step that is due but was never enrolled does not end the phase before it.
     ahead = [step.starts for step in spec.design.ramp if step.starts >= now]
     end = min(filter(None, [*starts[phase:], *ahead, spec.ends]), default=None)
