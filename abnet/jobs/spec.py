@@ -31,18 +31,27 @@ def as_moment(value: Any) -> datetime:
     """A date or a time as an instant in UTC, which is also its zone unless it names one."""
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
-    except (TypeError, ValueError):
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(
             "expected a date such as 2027-02-01, or a time such as 2027-02-01T09:00+01:00"
         ) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+
+
+def _in_range(moment: datetime) -> datetime:
+    """A window as long again must fit before it."""
+    if not 1900 <= moment.year < 2900:
+        raise ValueError("the year must be from 1900 to 2899; for no end, leave `ends` out")
+    return moment
 
 
 def _beside_spec(path: Path, info: ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path.cwd()) / path.expanduser()
 
 
-Moment = Annotated[datetime, BeforeValidator(as_moment, json_schema_input_type=str)]
+Moment = Annotated[
+    datetime, BeforeValidator(as_moment, json_schema_input_type=str), AfterValidator(_in_range)
+]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 

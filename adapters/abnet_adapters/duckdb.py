@@ -14,6 +14,7 @@ from sqlalchemy.dialects.postgresql.base import PGDialect, PGIdentifierPreparer
 
 from abnet.errors import AbnetError, DataError, WarehouseError
 from abnet.jobs.warehouse import MissingTableError, Query, Warehouse
+from abnet_adapters.database_file import database_file
 
 MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 10
@@ -40,7 +41,8 @@ class DuckDB(Warehouse):
 
     def __init__(self, url: sa.URL, folder: Path, read_only: bool) -> None:
         super().__init__(url, folder, read_only)
-        path = None if url.database in (None, "", MEMORY) else folder / str(url.database)
+        name = url.database or MEMORY
+        path = None if name == MEMORY else database_file(folder, name)
         self._registered: dict[str, pa.Table] = {}
         self._uncreated = path if path and not path.exists() else None
         self._client = self._open(None if self._uncreated else path)

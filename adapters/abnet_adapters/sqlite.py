@@ -15,6 +15,7 @@ from sqlalchemy.sql.visitors import iterate
 
 from abnet.errors import AbnetError, DataError, SpecError, WarehouseError
 from abnet.jobs.warehouse import Expression, MissingTableError, Query, arrow_type
+from abnet_adapters.database_file import database_file
 from abnet_adapters.generic import BATCH_ROWS, Generic, as_arrow
 
 LOCK_WAIT_SECONDS = 60
@@ -45,7 +46,7 @@ class SQLite(Generic):
         database = (self.url.database or "").removeprefix("file:")
         if database in ("", ":memory:"):
             raise SpecError("warehouse: name a SQLite file, such as sqlite:///abnet.db.")
-        self._path = (folder / database).absolute()
+        self._path = database_file(folder, database)
         self._schemas: set[str] = set()
         self._creates = False
         self._refusal: str | None = None

@@ -35,6 +35,8 @@ def test_only_a_write_creates_the_file(tmp_path, engine):
         assert list(tmp_path.iterdir()) == []
         put_table(warehouse, "things", {"n": [1]})
     assert [path.name for path in tmp_path.iterdir()] == ["new.db"]
+    with pytest.raises(DataError, match=r"no folder .*absent"):
+        connect(f"{engine}:///absent/new.db", folder=tmp_path, read_only=True)
 
 
 @pytest.mark.parametrize("engine", ["duckdb", "sqlite"])

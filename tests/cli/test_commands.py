@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -147,3 +148,18 @@ def test_a_password_is_in_no_output_or_table(tmp_path, new_warehouse_url):
             abnet("assign", workspace.write_spec(warehouse=down), "--json", code=4).output
         )
     assert not any(PASSWORD.split()[0] in output for output in outputs)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Los_Angeles"])
+def test_the_machines_time_zone_moves_no_window(workspace, zone):
+    times = ["2026-01-31 23:30:00", "2026-02-01 00:30:00", "2026-02-01 00:30:00"]
+    workspace.put("events", pd.DataFrame({"user_id": [1, 2, 3], "at": times}))
+    spec = workspace.write_spec(
+        starts="2026-02-01",
+        outcomes={"table": "events", "time": "at"},
+        metrics=[{"name": "n", "aggregate": "count"}],
+    )
+    command = [sys.executable, "-m", "abnet.cli", "check", spec, "--json"]
+    found = json.loads(subprocess.check_output(command, env=os.environ | {"TZ": zone}))["outcomes"]
+    assert found["users_with_value"] == {"n": 2}
+    assert found["events"]["table events"]["latest"] == "2026-02-01T00:30:00Z"

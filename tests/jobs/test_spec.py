@@ -81,6 +81,8 @@ def test_the_environment_fills_values_and_never_becomes_yaml(load, monkeypatch):
         (LEAST + "design: {holdout: 0.1}", "needs a `layer`"),
         (LEAST + "design: {pinned: {7: treatmnt}}", "Did you mean 'treatment'"),
         (LEAST + "starts: 01/02/2027", "starts: expected a date"),
+        (LEAST + "ends: 9999-12-31", "leave `ends` out"),
+        (LEAST + "starts: 0001-01-01T00:00+05:00", "starts: expected a date"),
         (LEAST + "starts: 2027-02-30", "starts: expected a date"),
         (LEAST + "starts: 2027-02-02\nends: 2027-02-01", "must be in order"),
         (LEAST + "metrics: [{name: a}, {name: a}]", "two are named 'a'"),
