@@ -25,6 +25,7 @@ _BAD_DATA = (
     errors.AnalysisException,
     errors.ArithmeticException,
     errors.DateTimeException,
+    errors.IllegalArgumentException,
     errors.NumberFormatException,
 )
 
@@ -44,6 +45,8 @@ class Catalog(Warehouse):
                 "or decimals: cast them in a `query`."
             )
         text = sa.cast(column, sa.Text)
+        if pa.types.is_binary(kind):
+            text = sa.cast(sa.func.validate_utf8(text), sa.Text)
         if pa.types.is_decimal(kind):
             return sa.func.regexp_replace(text, r"\.0+$", "")
         return text if pa.types.is_integer(kind) else sa.func.nullif(text, "")

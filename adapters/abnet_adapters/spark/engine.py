@@ -5,7 +5,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, count, groupby
+from itertools import accumulate, count, groupby, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -166,12 +166,15 @@ def _pieces(batches: Any, size: int = BATCH_ROWS) -> Iterator[pa.Table]:
 
 def _packed(step: str, sender: int, letters: Iterable[Letter]) -> Iterator[pa.RecordBatch]:
     for number, (kind, shard, contents) in enumerate(letters):
-        data = memoryview(pickle.dumps(contents, protocol=5))
-        pieces = [data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES)]
+        # Slices are bytes, as Arrow never lets go of a memoryview that it has read.
+        data = pickle.dumps(contents, protocol=5)
         label = {"topic": f"{step}/{kind}", "sender": sender, "letter": number, "shard": shard}
-        rows = [label | {"piece": place, "data": piece} for place, piece in enumerate(pieces)]
-        for start in range(0, len(rows), 128):
-            yield pa.RecordBatch.from_pylist(rows[start : start + 128], _LETTERS)
+        rows = (
+            label | {"piece": place, "data": data[start : start + PIECE_BYTES]}
+            for place, start in enumerate(range(0, len(data), PIECE_BYTES))
+        )
+        while batch := list(islice(rows, 128)):
+            yield pa.RecordBatch.from_pylist(batch, _LETTERS)
 
 
 def _unpacked(rows: pa.Table) -> Iterator[tuple[str, Any]]:

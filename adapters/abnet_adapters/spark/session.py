@@ -44,7 +44,7 @@ def open_session(url: sa.URL, folder: Path) -> SparkSession:
             raise SpecError(f"A Spark URL has no option {key!r}. {suggest(key, _OPTIONS)}")
         master = f"spark://{address}" if url.host else options.get("master")
         if master and master.startswith("local"):
-            config = _on_this_machine(folder / options.get("folder", "abnet-spark")) | config
+            config = on_this_machine(folder / options.get("folder", "abnet-spark")) | config
         builder = SparkSession.builder.appName("abnet").enableHiveSupport().config(map=config)
         session = (builder.master(master) if master else builder).getOrCreate().newSession()
     for key, value in _SETTINGS.items():
@@ -52,7 +52,7 @@ def open_session(url: sa.URL, folder: Path) -> SparkSession:
     return session
 
 
-def _on_this_machine(folder: Path) -> dict[str, str]:
+def on_this_machine(folder: Path) -> dict[str, str]:
     """Keeps the catalog in one folder, and listens to no other machine."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
