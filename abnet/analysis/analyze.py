@@ -25,6 +25,8 @@ from abnet.design.assignment import Assignment
 from abnet.errors import SpecError
 from abnet.progress import progress
 
+WAVE = 32
+"""Batches whose sums are held at once. Each may have a row for nearly every cluster."""
 EXTRAPOLATION = 0.2
 """Below this share of spillover in the plain difference, the global effect is extrapolated."""
 
@@ -145,14 +147,22 @@ def _checked(metrics: Sequence[Metric | str]) -> list[Metric]:
 
 def on_threads(
     batches: list[Batch], panel: Panel, work: Callable[[Batch, Values], Any]
-) -> dict[int, list[Any]]:
-    def run(place: int, _: int) -> Any:
-        return work(batches[place], panel.values(batches[place]))
+) -> dict[int, Any]:
+    """The total of `work` in each community where it gives anything."""
 
-    by_community: dict[int, list[Any]] = {}
-    for batch, result in zip(batches, over_chunks(run, len(batches), size=1), strict=True):
-        by_community.setdefault(batch.community, []).append(result)
-    return by_community
+    def run(wave: list[Batch], place: int, _: int) -> Any:
+        return work(wave[place], panel.values(wave[place]))
+
+    totals: dict[int, Any] = {}
+    for first in range(0, len(batches), WAVE):
+        wave = batches[first : first + WAVE]
+        by_community: dict[int, list[Any]] = {}
+        for batch, sums in zip(wave, over_chunks(partial(run, wave), len(wave), 1), strict=True):
+            if sums is not None:
+                earlier = [totals[batch.community]] if batch.community in totals else []
+                by_community.setdefault(batch.community, earlier).append(sums)
+        totals |= {label: type(sums[0]).total(sums) for label, sums in by_community.items()}
+    return totals
 
 
 def _arm_frame(assignment: Assignment, sizes: np.ndarray) -> pd.DataFrame:

@@ -47,9 +47,10 @@ def weigh_departures(
     if strata == 1:
         return Departures(np.ones(1), np.zeros((1, 1, shapes, shapes)))
     widths, weights = np.array([*WIDTHS.items()]).T
-    gains = np.zeros((len(DIRECTIONS), len(WIDTHS), strata, shapes, shapes))
+    gains: np.ndarray = np.zeros((len(DIRECTIONS), len(WIDTHS), strata, shapes, shapes))
     fits = np.log(np.outer([*DIRECTIONS.values()], weights))
-    for place, direction in enumerate(map(np.array, DIRECTIONS)):
+    for place, chosen in enumerate(DIRECTIONS):
+        direction = np.array(chosen)
         ridge = noise * len(direction) / (size * widths[:, None]) ** 2
         block = information[:, direction[:, None], direction]
         ridge = np.maximum(ridge, LEAST_RIDGE * np.abs(block).max())

@@ -29,8 +29,8 @@ from abnet.analysis.sums import (
 from abnet.analysis.variance import Cells
 from abnet.design.clusters import effective_count
 
-Passes = Callable[[Callable[[Batch, Values], Any]], dict[int, list[Any]]]
-"""Applies a function to every batch, and returns the results by community."""
+Passes = Callable[[Callable[[Batch, Values], Any]], dict[int, Any]]
+"""Applies a function to every batch, and returns the totals by community."""
 
 STRATUM_CLUSTERS = 4
 """With this many clusters in each arm of each community, the global effect is stratified."""
@@ -75,8 +75,7 @@ class Job:
 def estimate_effects(job: Job, reported: set[int]) -> dict[str, MetricEffects]:
     """The effects of one panel's metrics, overall and in the communities that are `reported`."""
     sums = job.passes(partial(sum_products, layout=job.layout))
-    products = {community: Products.total(parts) for community, parts in sorted(sums.items())}
-    products = {community: part for community, part in products.items() if part.launch[0]}
+    products = {community: part for community, part in sorted(sums.items()) if part.launch[0]}
     effects = {column.metric: MetricEffects() for column in job.columns}
     if not products or _fewest_clusters(everyone := Products.total([*products.values()]), job) < 2:
         return effects
@@ -168,10 +167,7 @@ def _regress(
         for community in stratum
     }
     sums = job.passes(partial(_score, layout=layout, combinations=combinations))
-    scores = [
-        Scores.total([part for community in stratum for part in sums[community]])
-        for stratum in strata
-    ]
+    scores = [Scores.total([sums.pop(community) for community in stratum]) for stratum in strata]
     cells = Cells.of(scores, job.coins)
     return scores, [
         [

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from abnet.analysis.neighbourhoods import Influence, distant_means, treatments
-from abnet.analysis.shapes import Surroundings, expected_features, features
+from abnet.analysis.shapes import Surroundings, curved_means, expected_features, features
 from abnet.compiled import over_chunks
 from abnet.design.assignment import Assignment
 
@@ -71,91 +71,79 @@ class Coins:
 class Neighbours:
     """What the graph says of n users of one community, for T treatments."""
 
-    cluster: np.ndarray
     degree: np.ndarray
     strength: np.ndarray
     """Over the mean strength of all users."""
-    hub: np.ndarray
-    """The greater of degree and strength, each over its mean."""
-    shares: csr_array
-    """(n, C) the share of each user's friends in each cluster."""
+    purity: np.ndarray
     means: np.ndarray
     """(5, 2T + 1, n) for each column of `treatments`: its mean over friends, then the four of
     `Surroundings.distant`."""
 
+    def around(self, own: np.ndarray, column: int) -> Surroundings:
+        share, distant = self.means[0, column], self.means[1:, column]
+        return Surroundings(own, share, self.degree, self.strength, self.purity, distant)
+
 
 @dataclass(frozen=True)
 class Batch:
-    """n users of one community, with T treatments and F shapes. Users are on the last axis."""
+    """n users of one community, with T treatments and F shapes. Users are on the last axis.
+
+    Features are made again whenever they are used, as they would take most of the memory.
+    """
 
     community: int
     users: np.ndarray
-    cluster: np.ndarray
     arm: np.ndarray
     weight: np.ndarray
     damping: np.ndarray
-    centred: np.ndarray
-    """(T, F, n) features less their expectation."""
-    expected: np.ndarray
-    """(T, F, n)"""
-    launch: np.ndarray
-    """(F, n) features with every eligible user treated."""
-    position: np.ndarray
-    """(3, n) log degree, purity, and whether the user has no friends."""
+    near: Neighbours
+    chance: np.ndarray
+    """(T, n) of each treatment."""
+    curved: np.ndarray
+    """(T, curved shapes, n) their expectations."""
     touched: np.ndarray
     """The clusters that these users or their friends are in."""
     own: np.ndarray
     """(n,) the place of each user's cluster in `touched`."""
     shares: csr_array
-    """(n, touched)"""
+    """(n, touched) the share of each user's friends in each cluster."""
     hajek: np.ndarray
     """(n,) one over the chance of having mostly friends of one's own arm, for those who do."""
 
+    def features(self, treatment: int) -> tuple[np.ndarray, np.ndarray]:
+        """(F, n) the features less their expectation, and that expectation."""
+        average = self.near.around(self.chance[treatment], len(self.chance) + treatment)
+        expected = expected_features(average, self.curved[treatment])
+        return features(self.near.around(self.arm == treatment + 1, treatment)) - expected, expected
 
-def expose(near: Neighbours, coins: Coins, community: int, users: np.ndarray) -> Batch:
-    """Turn what the graph says of some users into their features."""
-    count, size = coins.treatment_count, len(users)
-    arm, shares = coins.arm[near.cluster], near.shares
-    row = np.repeat(np.arange(size), np.diff(shares.indptr))
-    at_home = shares.indices == near.cluster[row]
-    purity = np.bincount(row[at_home], shares.data[at_home], size).astype(np.float32)
-    degree = near.degree.astype(np.float32)
+    @property
+    def launch(self) -> np.ndarray:
+        """(F, n) the features with every eligible user treated."""
+        return features(self.near.around(np.ones(len(self.arm), np.float32), -1))
 
-    def around(own: np.ndarray, column: int) -> Surroundings:
-        means = near.means[:, column]
-        return Surroundings(own, means[0], degree, near.strength, purity, means[1:])
+    @property
+    def position(self) -> np.ndarray:
+        """(3, n) log degree, purity, and whether the user has no friends."""
+        near = self.near
+        return np.array([np.log1p(near.degree), near.purity, near.degree == 0])
 
-    centred, expected, given_own_arm = [], [], []
-    for treatment in range(count):
-        treated = arm == treatment + 1
-        average = around(coins.chance[near.cluster, treatment + 1], count + treatment)
-        own = np.ascontiguousarray(coins.redrawn[treatment, near.cluster].T)
+
+def _redraw_friends(
+    near: Neighbours, shares: csr_array, cluster: np.ndarray, coins: Coins
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Batch.curved` and `Batch.hajek`."""
+    arm, curved, given_own_arm = coins.arm[cluster], [], []
+    for treatment in range(coins.treatment_count):
+        own = np.ascontiguousarray(coins.redrawn[treatment, cluster].T)
+        average = near.around(own, coins.treatment_count + treatment)
         share = np.ascontiguousarray((shares @ coins.redrawn[treatment]).T)
         # Friends pinned to the arm are in no cluster, and have it in every redraw.
         pinned = average.share - shares @ coins.chance[:, treatment + 1]
         share += np.where(pinned > 1e-5, pinned, 0).astype(np.float32)
-        expected.append(expected_features(average, replace(average, own=own, share=share)))
-        centred.append(features(around(treated, treatment)) - expected[-1])
-        given_own_arm.append(
-            np.vstack([near.means[0, treatment], share + purity * (treated - own)])
-        )
-    touched, places = _renumber(np.concatenate([near.cluster, shares.indices]), len(coins.arm))
-    return Batch(
-        community,
-        users,
-        near.cluster,
-        arm,
-        coins.weight[near.cluster],
-        (HUB / np.maximum(near.hub, HUB)) ** 2,
-        np.array(centred),
-        np.array(expected),
-        features(around(np.ones(size, np.float32), 2 * count)),
-        np.array([np.log1p(degree), purity, degree == 0]),
-        touched,
-        places[:size],
-        csr_array((shares.data, places[size:], shares.indptr), shape=(size, len(touched))),
-        _hajek_weights(np.array(given_own_arm), arm, near.means[0, -1]),
-    )
+        curved.append(curved_means(replace(average, share=share)))
+        held = share + near.purity * ((arm == treatment + 1) - own)
+        given_own_arm.append(np.vstack([near.means[0, treatment], held]))
+    return np.array(curved), _hajek_weights(np.array(given_own_arm), arm, near.means[0, -1])
 
 
 def build_batches(
@@ -172,7 +160,7 @@ def build_batches(
     """
     graph, cluster = assignment.graph, assignment.cluster
     treated = treatments(assignment, arms[1:], coins.chance[:, 1:])
-    members, everyone = np.flatnonzero(cluster >= 0), graph.everyone
+    members, everyone = np.flatnonzero(cluster >= 0).astype(np.int32), graph.everyone
     means, by_cluster, between, mean_degree, mean_strength = everyone.together(
         partial(distant_means, influence, treated),
         partial(influence.groups, cluster, len(coins.arm)),
@@ -191,24 +179,50 @@ def build_batches(
     def build(piece: int, _: int) -> Batch:
         users = pieces[piece]
         degree, strength = graph.degree[users], graph.strength[users] / mean_strength
-        rows = means[:, users]
+        rows, home, shares = means[:, users], cluster[users], influence.shares(users, by_cluster)
         near = Neighbours(
-            cluster[users],
-            degree,
+            degree.astype(np.float32),
             strength.astype(np.float32),
-            np.maximum(degree / mean_degree, strength),
-            influence.shares(users, by_cluster),
+            _purity(shares, home),
             np.array([rows[0].T, rows[1].T, between[users].T, rows[2].T, rows[3].T], np.float32),
         )
-        return expose(near, coins, int(group[users[0]]), users)
+        curved, hajek = _redraw_friends(near, shares, home, coins)
+        touched, own, places = _renumber(home, shares.indices, len(coins.arm))
+        return Batch(
+            int(group[users[0]]),
+            users,
+            coins.arm[home].astype(np.int16),
+            coins.weight[home],
+            damping(degree / mean_degree, strength),
+            near,
+            coins.chance[home, 1:].T,
+            curved,
+            touched,
+            own,
+            csr_array((shares.data, places, shares.indptr), shape=(len(users), len(touched))),
+            hajek,
+        )
 
     return over_chunks(build, len(pieces), size=1)
 
 
-def _renumber(clusters: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def damping(degree: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    """How much each user counts in choosing a shape. Both arguments are over their means."""
+    return (HUB / np.maximum(np.maximum(degree, strength), HUB)) ** 2
+
+
+def _purity(shares: csr_array, cluster: np.ndarray) -> np.ndarray:
+    row = np.repeat(np.arange(len(cluster)), np.diff(shares.indptr))
+    at_home = shares.indices == cluster[row]
+    return np.bincount(row[at_home], shares.data[at_home], len(cluster)).astype(np.float32)
+
+
+def _renumber(own: np.ndarray, friends: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """The clusters that occur in either list, and both lists as places among them."""
     seen = np.zeros(count, bool)
-    seen[clusters] = True
-    return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[clusters]
+    seen[own] = seen[friends] = True
+    place = np.cumsum(seen, dtype=np.int32) - 1
+    return np.flatnonzero(seen).astype(np.int32), place[own], place[friends]
 
 
 def _hajek_weights(shares: np.ndarray, arm: np.ndarray, eligible: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ def _spillover_p(cells: Cells, place: tuple[int, int]) -> float:
     outside = np.bincount(cells.cluster, cells.coin[:, place[0]] * sums[:, 3])
     if np.linalg.norm(outside) <= 1e-4 * np.linalg.norm(sums[:, 1]):
         return np.nan
-    return Estimate(outside.sum(), outside @ outside, np.inf).p_value
+    return Estimate(outside.sum(), float(outside @ outside), np.inf).p_value
 
 
 def _untreated(

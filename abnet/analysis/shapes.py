@@ -74,12 +74,16 @@ def features(surroundings: Surroundings) -> np.ndarray:
     return np.array([shape.feature(surroundings) for shape in SHAPES.values()], np.float32)
 
 
-def expected_features(on_average: Surroundings, redrawn: Surroundings) -> np.ndarray:
-    """(shapes, users) the features' means over the design: exact, or else over redraws."""
+def curved_means(redrawn: Surroundings) -> np.ndarray:
+    """(curved shapes, users) the means over redraws of the features that are not linear."""
+    curved = [shape for shape in SHAPES.values() if not shape.linear]
+    return np.array([shape.feature(redrawn).mean(axis=0) for shape in curved], np.float32)
+
+
+def expected_features(on_average: Surroundings, curved: np.ndarray) -> np.ndarray:
+    """(shapes, users) the features' means over the design: exact, or else from `curved_means`."""
+    means = iter(curved)
     return np.array(
-        [
-            shape.feature(on_average) if shape.linear else shape.feature(redrawn).mean(axis=0)
-            for shape in SHAPES.values()
-        ],
+        [shape.feature(on_average) if shape.linear else next(means) for shape in SHAPES.values()],
         np.float32,
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abnet.allocators import release_freed_memory
 from abnet.analysis import health
 from abnet.analysis.exposure import Batch, Coins, build_batches
 from abnet.analysis.metrics import Metric
@@ -74,6 +75,7 @@ def prepare(
         table.among = among
         measured = everyone.each(partial(table.measure, group=group), metrics)
         traits = _traits(table, covariates, measured)
+        release_freed_memory()
         return measured, traits, [*table.notes, *traits.notes]
 
     _, scope, (measured, traits, notes), batches = everyone.together(

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from abnet.analysis.exposure import Batch
-from abnet.analysis.shapes import SHARE
 
 CURVE_BINS = 10
 
@@ -61,7 +60,10 @@ class Layout:
         """(columns, n)"""
         size = len(batch.arm)
         arms = [np.ones((1, size)), batch.arm == np.arange(1, self.treatments + 1)[:, None]]
-        graph = [*batch.centred, *batch.expected, batch.position] if self.shapes else []
+        graph = []
+        if self.shapes:
+            centred, expected = zip(*map(batch.features, range(self.treatments)), strict=True)
+            graph = [*centred, *expected, batch.position]
         return np.concatenate([*arms, *graph, values.covariates, values.outcomes], dtype=float)
 
 
@@ -112,7 +114,7 @@ def sum_products(batch: Batch, values: Values, layout: Layout) -> Products:
         plain,
         plain - hubs @ hubs.T,
         np.append(values.target.sum(), launch),
-        np.unique(batch.cluster[weight > 0]),
+        batch.touched[np.flatnonzero(np.bincount(batch.own[weight > 0]))],
     )
 
 
@@ -195,7 +197,7 @@ def sum_scores(batch: Batch, values: Values, layout: Layout, fit: Combinations) 
         by_cluster(residual, damping),
         batch.shares.T @ (residual * damping[:, None]),
         batch.shares.T @ (unspilled * damping[:, None])
-        - by_cluster(unspilled, damping * batch.position[1]),
+        - by_cluster(unspilled, damping * batch.near.purity),
     ]
     squares = np.zeros((2, layout.shapes + 1, treatments, outcomes))
     squared = (residual**2).reshape(size, treatments, outcomes)
@@ -215,9 +217,9 @@ def sum_scores(batch: Batch, values: Values, layout: Layout, fit: Combinations) 
 
 def _curve(batch: Batch, adjusted: np.ndarray, present: np.ndarray) -> np.ndarray:
     size, curves = len(present), []
-    for treatment, share in enumerate(batch.centred[:, SHARE] + batch.expected[:, SHARE], start=1):
+    for treatment, share in enumerate(batch.near.means[0, : len(batch.chance)], start=1):
         treated = batch.arm == treatment
-        counted = present * (treated | (batch.arm == 0)) * (batch.position[2] == 0)
+        counted = present * (treated | (batch.arm == 0)) * (batch.near.degree > 0)
         step = np.clip((share * CURVE_BINS).astype(int), 0, CURVE_BINS - 1) + CURVE_BINS * treated
         bins = csr_array((counted, step, np.arange(size + 1)), shape=(size, 2 * CURVE_BINS))
         curves.append((bins.T @ adjusted).reshape(2, CURVE_BINS, -1))

@@ -68,7 +68,8 @@ class Tables:
             _, estimates, variance = _comparable(effects, place)
             if len(estimates) > 1:
                 tests["communities_differ"] = differ(estimates, variance)
-            if draws is not None and effects.cluster_residuals is not None:
+            # An early look has too little of the error rate for so few redraws to reach.
+            if draws is not None and effects.cluster_residuals is not None and not self.interim:
                 sizes, totals = effects.cluster_residuals
                 tests["randomization"] = randomization_p(draws, arm_numbers[arm], sizes, totals)
             rows += [

@@ -99,7 +99,9 @@ def smallest_community(users: int) -> float:
 def _in_small_components(ties: csr_array) -> np.ndarray:
     """Nobody, if the graph is mostly made of them."""
     # Symmetric ties make strong and weak components the same, and this way needs no transpose.
-    component = connected_components(ties, connection="strong")[1]
+    # It reads no weights, but would copy any that are not float64.
+    ones = with_weights(ties, np.broadcast_to(1.0, ties.nnz))
+    component = connected_components(ones, connection="strong")[1]
     size = np.bincount(component)[component]
     users = int(np.count_nonzero(size > 1))
     apart = (size > 1) & (size < smallest_community(users))

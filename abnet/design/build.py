@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from abnet.allocators import release_freed_memory
 from abnet.communities.find import find_communities
 from abnet.communities.result import Communities
 from abnet.design.affinity import affinity, require_eligible_friends
@@ -91,6 +92,7 @@ class Designer:
             communities = find_communities(graph, seed=seed)
         elif not communities.graph.user_ids.equals(graph.user_ids):
             raise SpecError("The communities were found on a graph with other users than this one.")
+        release_freed_memory()
         users = affinity(graph, seed)
         return cls(graph, users, communities, balanced, baseline, covariates, notes, seed)
 

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from abnet.allocators import release_freed_memory
 from abnet.design.affinity import purity
 from abnet.graph.partition import Level, coarsen, partition, polish
 
@@ -62,8 +63,10 @@ def ladder(users: Level, usable: float, seed: int) -> list[Clustering]:
     rungs = []
     labels, merged = np.arange(len(small.node_weight), dtype=np.int32), small
     for resolution in resolutions:
+        release_freed_memory()
         cap = _cap(users, resolution)
         joined = partition(merged, price * resolution, cap=cap, rounds=1, seed=seed)
+        del merged  # It may have nearly as many ties as the users do.
         labels = polish(small, joined[labels], price * resolution, cap=cap, seed=seed)
         merged = small.contract(labels)
         kept = 1 - float(merged.ties.data.sum(dtype=np.float64)) / total

@@ -1,6 +1,6 @@
 """Reading an edge list in pieces, so that memory follows the edges' numbers, not their ids."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -41,7 +41,9 @@ def read_edges(edges: Any, source: str, target: str, weight: str | None) -> Edge
         over_chunks(lambda end, _: ends[end].add(piece[names[end]]), 2, size=1)
 
     with progress("Reading edges", unit="edge") as bar:
-        for piece in large_pieces(as_batches(edges, "the edges", names)):
+        batches = as_batches(edges, "the edges", names)
+        # Each piece numbers the known ids again, so pieces must grow with them.
+        for piece in large_pieces(batches, lambda: 2 * len(ends[0].distinct or ())):
             number(piece)
             if weight is not None:
                 weights.append(_checked_weights(piece, names))
@@ -87,11 +89,12 @@ def _side_listed(sides: dict[str, pa.Array], listed: pa.Array | None) -> Side:
     )
 
 
-def large_pieces(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def large_pieces(batches: Iterator[pa.Table], least: Callable[[], int] = int) -> Iterator[pa.Table]:
+    """Batches joined until they have `PIECE_ROWS` rows, or the `least` if that is more."""
     held: list[pa.Table] = []
     rows = 0
     for batch in batches:
-        if rows >= PIECE_ROWS:
+        if rows >= max(PIECE_ROWS, least()):
             yield pa.concat_tables(held)
             held, rows = [], 0
         held.append(batch)

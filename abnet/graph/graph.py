@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from abnet.allocators import release_freed_memory
+from abnet.compiled import over_chunks
 from abnet.errors import DataError, SpecError
 from abnet.graph.edges import Side, read_edges, separate_sides
 from abnet.graph.everyone import ALONE, Everyone
@@ -73,7 +75,7 @@ class Graph:
             source_ids, target_ids, pa.array([], TEXT) if listed is None else listed
         )
         directed = directed and not bipartite
-        pa.default_memory_pool().release_unused()
+        release_freed_memory()
         ties, counts = merge_edges(
             edge_list.source.translate(sources),
             edge_list.target.translate(targets),
@@ -118,10 +120,14 @@ class Graph:
     @cached_property
     def strength(self) -> np.ndarray:
         """The total weight of the ties that influence each user."""
-        total = np.zeros(self.user_count)
-        tied = self.degree > 0
-        total[tied] = np.add.reduceat(self.ties.data, self.ties.indptr[:-1][tied], dtype=np.float64)
-        return total
+        ties = self.ties
+
+        def add_up(start: int, stop: int) -> np.ndarray:
+            starts = ties.indptr[start : stop + 1]
+            weights = np.append(ties.data[starts[0] : starts[-1]].astype(float), 0)
+            return np.add.reduceat(weights, starts[:-1] - starts[0]) * (np.diff(starts) > 0)
+
+        return np.concatenate([[], *over_chunks(add_up, ties.shape[0])])
 
     @cached_property
     def reverse_ties(self) -> csr_array:

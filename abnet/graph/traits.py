@@ -29,6 +29,8 @@ _COLLINEAR = 1e-8
 """The share of its variance that a column must have to itself."""
 
 _Column = tuple[str, np.ndarray]
+_DAYS_IN = (365.25 / 12, 1, 1 / 86_400e9)
+"""An SQL interval's month, day and nanosecond."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,11 @@ def read_values(name: str, values: pa.Array) -> np.ndarray | pa.DictionaryArray:
         stamps = values.to_numpy(zero_copy_only=False)
         origin = np.timedelta64(0, "D") if pa.types.is_duration(kind) else np.datetime64(0, "D")
         return (stamps - origin) / np.timedelta64(1, "D")
+    if pa.types.is_interval(kind):
+        spans = values.to_pylist()
+        return np.array(
+            [np.nan if span is None else np.dot(span, _DAYS_IN) for span in spans], float
+        )
     numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     if any(test(kind) for test in numeric):
         numbers = as_numbers(values, f"Covariate {name!r}")

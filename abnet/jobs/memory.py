@@ -13,6 +13,9 @@ EDGE_BYTES = 40
 USER_BYTES = 350
 COLUMN_BYTES = 50
 """For each user, and each metric or covariate."""
+TEXT_FACTOR = 2
+"""Memory over the size of a text file or a workbook, at the least."""
+_ELSEWHERE = "Run it on Spark, by adding `engine: spark://…` to the spec, or on a larger machine."
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -28,15 +31,23 @@ def fits(spec: Spec, edges: int, users: int) -> bool:
 
 
 def require_room(spec: Spec, edges: int, users: int, subject: str = "The graph") -> None:
-    if fits(spec, edges, users):
-        return
-    source = "`memory_limit` allows" if spec.memory_limit else "this machine has"
-    remedy = "Run it on Spark, by adding `engine: spark://…` to the spec, or on a larger machine."
-    raise DataError(
-        f"{subject} ({edges:,} edges, {users:,} users) would take about "
-        f"{needed_bytes(spec, edges, users) / 1e9:.1f} GB, and {source} "
-        f"{(spec.memory_limit or machine_bytes()) / 1e9:.1f} GB. {remedy}"
-    )
+    subject = f"{subject} ({edges:,} edges, {users:,} users) would take about"
+    _require(spec, needed_bytes(spec, edges, users), subject, _ELSEWHERE)
+
+
+def require_room_for_text(spec: Spec, path: Path) -> None:
+    """Such a file is read whole before its rows can be counted."""
+    size = path.stat().st_size if path.exists() else 0
+    remedy = "Save it as Parquet or load it into a warehouse: those are read in pieces."
+    _require(spec, TEXT_FACTOR * size, f"Reading {path} would take at least", remedy)
+
+
+def _require(spec: Spec, needed: int, subject: str, remedy: str) -> None:
+    if needed > (limit := spec.memory_limit or machine_bytes()):
+        source = "`memory_limit` allows" if spec.memory_limit else "this machine has"
+        raise DataError(
+            f"{subject} {needed / 1e9:.1f} GB, and {source} {limit / 1e9:.1f} GB. {remedy}"
+        )
 
 
 def machine_bytes() -> int:

@@ -10,7 +10,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from abnet.analysis.exposure import HUB, Batch, Coins, build_batches
+from abnet.analysis.exposure import Batch, Coins, build_batches, damping
 from abnet.analysis.neighbourhoods import Influence
 from abnet.analysis.regression import Fit, Terms
 from abnet.analysis.shapes import SHAPES as FEATURES
@@ -48,7 +48,7 @@ class Setting:
         relative = [
             size / (size[graph.eligible].mean() or 1) for size in (graph.degree, graph.strength)
         ]
-        return (HUB / np.maximum(np.maximum(*relative), HUB)) ** 2
+        return damping(*relative)
 
     def squared_residuals(self, users: np.ndarray) -> np.ndarray:
         """(users, PERIODS) what other periods might give: those of others with as many friends.
@@ -218,6 +218,6 @@ def _sampling_rate(assignment: Assignment) -> np.ndarray:
 
 
 def _squares(batch: Batch, layout: Layout, weight: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    spread = np.vstack([batch.centred[0, : layout.shapes] ** 2, np.ones(len(weight))])
+    spread = np.vstack([batch.features(0)[0][: layout.shapes] ** 2, np.ones(len(weight))])
     spread *= weight * batch.damping
     return np.array([spread @ np.ones_like(periods), spread @ periods])[:, :, None]

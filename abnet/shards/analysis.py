@@ -70,10 +70,10 @@ def analyze_shards(
 
     (study, shapes), step = whole.run(post, program, topics)
 
-    def passes(panel: str, work: Any) -> dict[int, list[Any]]:
+    def passes(panel: str, work: Any) -> dict[int, Any]:
         summed = post.step(partial(_sum, panel, work), [f"{step}/batches", f"{step}/{panel}"])
         sums = gather(post, len(whole.starts), summed, {_total})
-        return {community: parts for (community,), (_, parts) in sums.items()}
+        return {community: _total(parts) for (community,), (_, parts) in sums.items()}
 
     jobs = (
         job_for(study, partial(passes, f"panel{number}"), *shape)
@@ -85,8 +85,8 @@ def analyze_shards(
 @serial_blas()
 def _sum(panel: str, work: Any, shard: int, inbox: Inbox) -> list[Letter]:
     sums = on_threads(inbox["batches"][0], inbox[panel][0], work).items()
-    return [asking(shard, {(community,): (_total, [_total(parts)]) for community, parts in sums})]
+    return [asking(shard, {(community,): (_total, [part]) for community, part in sums})]
 
 
 def _total(parts: list[Any]) -> Any:
-    return parts[0] and type(parts[0]).total(parts)
+    return type(parts[0]).total(parts)

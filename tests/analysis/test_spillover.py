@@ -156,9 +156,9 @@ def test_features_and_their_expectations_match_a_dense_calculation():
     for name, values in drawn.items():
         place = list(FEATURES).index(name)
         expected = redrawn[name].mean(axis=1)[batch.users]
-        np.testing.assert_allclose(batch.expected[0, place], expected, atol=1e-5)
+        np.testing.assert_allclose(batch.features(0)[1][place], expected, atol=1e-5)
         np.testing.assert_allclose(
-            batch.centred[0, place], values[batch.users] - expected, atol=1e-5
+            batch.features(0)[0][place], values[batch.users] - expected, atol=1e-5
         )
 
 

@@ -71,6 +71,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, name):
     assert users_in(saved(SAVED[name], name)) == USERS
 
 
+def test_a_parquet_files_name_is_only_text(saved):
+    saved(FRAME.head(1).to_parquet(), "it's 1 :x %s.parquet")
+    assert users_in(saved(FRAME.to_parquet(), "it's [1] :x %s.parquet")) == USERS
+
+
 def test_parquet(saved, tmp_path):
     assert users_in(saved(FRAME.to_parquet(), "users.parquet")) == USERS
     FRAME.to_parquet(tmp_path / "parts", partition_cols=["city"])

@@ -6,7 +6,7 @@ from abnet.graph.graph import Graph
 from abnet.jobs import memory
 from abnet.jobs.analyze import analyze
 from abnet.jobs.assign import assign
-from abnet.jobs.sources import files
+from abnet.jobs.sources import relations
 from tests.job_fixtures import MEASURED, SAMPLE, USERS
 
 
@@ -19,9 +19,16 @@ def test_a_graph_past_the_limit_is_refused_before_it_is_loaded(workspace, monkey
 
 def test_a_parquet_file_past_the_limit_is_not_read(workspace, monkeypatch):
     SAMPLE.edges.to_parquet(workspace.folder / "edges.parquet")
-    monkeypatch.delattr(files, "_open_parquet")
+    monkeypatch.delattr(Graph, "from_edges")
     with pytest.raises(DataError, match="10,000 edges"):
         assign(workspace.spec(graph={"file": "edges.parquet"}, memory_limit="300MB"))
+
+
+def test_a_text_file_past_the_limit_is_not_read(workspace, monkeypatch):
+    SAMPLE.edges.to_csv(workspace.folder / "edges.csv")
+    monkeypatch.delattr(relations, "open_file")
+    with pytest.raises(DataError, match="as Parquet"):
+        assign(workspace.spec(graph={"file": "edges.csv"}, memory_limit="100KB"))
 
 
 def test_an_analysis_past_the_machines_memory_is_refused(workspace, monkeypatch):

@@ -1,7 +1,6 @@
-"""Files as named columns: Parquet, workbooks, and delimited text."""
+"""Workbooks and delimited text as named columns, and the parts of a Parquet source."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -30,15 +29,12 @@ class File:
 
 
 def open_file(source: OptionalSource, keys: Sequence[str]) -> File:
-    """The file of a source. Its header is the row that names the columns `keys`."""
+    """A workbook or a text file. Its header is the row that names the columns `keys`."""
     path = source.file
     assert path is not None
-    if not path.exists():
-        raise MissingTableError(f"There is no file {path}.")
+    _require(path)
     likely: str | None
     try:
-        if is_parquet(path):
-            return _open_parquet(path)
         if path.suffix.lower() in WORKBOOKS:
             rows, likely = as_table(_read_sheet(path, source.sheet, keys), source, keys), "."
         else:
@@ -56,24 +52,21 @@ def is_parquet(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in (".parquet", ".pq")
 
 
-def parquet_rows(path: Path) -> int:
-    """From the footers alone; 0 for another kind of file, or one that fails when it is read."""
-    with suppress(OSError, pa.ArrowException):
-        if is_parquet(path):
-            return pyarrow.dataset.dataset(path, format="parquet").count_rows()
-    return 0
+def parquet_files(path: Path) -> list[str]:
+    """The file itself, or a folder's parts without its markers and checksums."""
+    _require(path)
+    try:
+        files = pyarrow.dataset.dataset(path, format="parquet").files
+    except (OSError, pa.ArrowException) as error:
+        raise DataError(f"Cannot read {path}: {error}") from None
+    if not files:
+        raise DataError(f"There are no Parquet files in {path}.")
+    return files
 
 
-def _open_parquet(path: Path) -> File:
-    parts = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-
-    def column(name: str, role: Role) -> pa.ChunkedArray:
-        try:
-            return parts.to_table([name])[0]
-        except (OSError, pa.ArrowException) as error:
-            raise DataError(f"Cannot read {path}: {error}") from None
-
-    return File(parts.schema.names, column)
+def _require(path: Path) -> None:
+    if not path.exists():
+        raise MissingTableError(f"There is no file {path}.")
 
 
 def _read_sheet(path: Path, sheet: str | None, keys: Sequence[str]) -> pa.Table:

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from abnet.allocators import release_freed_memory
 from abnet.errors import DataError
 from abnet.graph.edges import large_pieces
 from abnet.graph.frames import as_batches
 from abnet.graph.graph import Graph
 from abnet.graph.ids import as_text
-from abnet.jobs.memory import fits, require_room
-from abnet.jobs.sources.files import parquet_rows
+from abnet.jobs.memory import fits, require_room, require_room_for_text
+from abnet.jobs.sources.files import is_parquet
 from abnet.jobs.sources.relations import Relation, numbered, open_source
 from abnet.jobs.sources.times import open_clock
 from abnet.jobs.sources.users import read_users
@@ -56,9 +57,8 @@ def graph_of(
         nobody = pa.array([], pa.string())
         edges = pa.table({"src": nobody, "dst": nobody})
         return Graph.from_edges(edges, users=users, user_id=spec.users.id)
-    # A file's columns are read whole, and a row of them takes about half of what an edge does.
-    if source.file and not fits(spec, (rows := parquet_rows(source.file)) // 2, 0):
-        require_room(spec, rows, rows // USUAL_EDGES if users is None else len(users))
+    if source.file and not is_parquet(source.file):
+        require_room_for_text(spec, source.file)
     with open_source(source, warehouse, [source.source, source.target]) as relation:
         reader = EdgeReader(relation, source, cut)
         reader.require_room(spec, users)
@@ -73,7 +73,7 @@ def graph_of(
             bipartite=source.bipartite,
             side=source.side,
         )
-    pa.default_memory_pool().release_unused()
+    release_freed_memory()
     require_room(spec, graph.edge_count, graph.user_count)
     counts = {name: getattr(graph.counts, name) + more for name, more in reader.unsent.items()}
     return replace(graph, counts=replace(graph.counts, **counts))

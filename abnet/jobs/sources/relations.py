@@ -1,17 +1,20 @@
 """A source as something to select from. A file is served by a DuckDB in memory."""
 
+import glob
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import array
 
 from abnet.errors import DataError, SpecError
 from abnet.graph.frames import match_column
 from abnet.jobs.sources.cells import Role
-from abnet.jobs.sources.files import open_file
+from abnet.jobs.sources.files import is_parquet, open_file, parquet_files
 from abnet.jobs.spec import OptionalSource
 from abnet.jobs.warehouse import Expression, MissingTableError, Verbatim, Warehouse, connect
 
@@ -138,7 +141,10 @@ def open_source(
     """The rows of a source. `keys` are its id columns, by which a file's header is found."""
     if source.file:
         with connect("duckdb://") as memory:
-            yield FileRelation(memory, source, keys)
+            if is_parquet(source.file):
+                yield _open_parquet(source.file, memory)
+            else:
+                yield FileRelation(memory, source, keys)
     elif source.query:
         sql = re.sub(r";\s*(--[^\n']*\s*)*$", "", source.query)
         yield Relation(
@@ -151,6 +157,14 @@ def open_source(
 def numbered(columns: Any) -> list[sa.Label[Any]]:
     """Expressions under labels that every engine accepts and no source is likely to use."""
     return [column.label(f"abnet_{number}") for number, column in enumerate(columns)]
+
+
+def _open_parquet(path: Path, memory: Warehouse) -> Relation:
+    """It has types of its own, so its rows can stream from the disk."""
+    files = array([glob.escape(file) for file in parquet_files(path)])
+    options = sa.text(f"hive_partitioning = {path.is_dir()}, union_by_name = true")
+    rows = sa.func.read_parquet(files, options).table_valued(name="abnet_file")
+    return Relation(memory, rows, str(path))
 
 
 def _open_table(name: str, warehouse: Warehouse) -> Relation:

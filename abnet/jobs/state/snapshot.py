@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from abnet.allocators import release_freed_memory
 from abnet.graph.frames import as_table
 from abnet.graph.graph import Graph
 from abnet.graph.ids import TEXT
@@ -105,7 +106,7 @@ def load_snapshot(store: Store, run: Run, users: pa.Table) -> Graph:
     source, target = place[np.asarray(rows["src"])], place[np.asarray(rows["dst"])]
     weight = np.asarray(rows["weight"], np.float32) if details["weighted"] else None
     del rows
-    pa.default_memory_pool().release_unused()
+    release_freed_memory()
     return Graph(
         users["user_id"].cast(TEXT).combine_chunks(),
         merge_edges(source, target, weight, len(users), directed=details["directed"])[0],
