@@ -89,6 +89,14 @@ def _singles(level: Level) -> np.ndarray:
     return np.arange(len(level.node_weight), dtype=np.int32)
 
 
+def _is_wasteful(level: Level, merges: int) -> bool:
+    """Whether contracting would make another copy of a large graph, and gain little."""
+    tied = np.count_nonzero(np.diff(level.ties.indptr))
+    if level.ties.nnz > 5_000_000:
+        return merges < 0.1 * tied
+    return tied > 100_000 and merges < 0.01 * tied
+
+
 class _Search:
     def __init__(self, level: Level, resolution: float, cap: float, seed: int) -> None:
         self.resolution, self.cap = float(resolution), float(cap)
@@ -104,7 +112,7 @@ class _Search:
             pieces = labels
         start = np.empty(pieces.max() + 1, np.int32)
         start[pieces] = labels
-        if pieces.max() > 0.99 * len(pieces) and len(pieces) > 100_000:
+        if _is_wasteful(level, merges=len(pieces) - len(start)):
             return labels
         return self.move(level, self.cycle(level.contract(pieces), start)[pieces])
 
