@@ -1,6 +1,7 @@
 """How far one machine goes: `assign` and `analyze` on Parquet, with each process's peak memory.
 
-python -m benchmarks.scale [--users 10000000] [--edges 150000000]
+python -m benchmarks.scale [--users 10000000] [--edges 150000000] [--metrics 1]
+    [--uuid] [--weighted] [--directed]
 """
 
 import argparse
@@ -16,6 +17,7 @@ import pandas as pd
 
 from abnet.jobs.analyze import analyze
 from abnet.jobs.assign import assign
+from abnet.jobs.memory import needed_bytes
 from abnet.jobs.spec_file import load_spec
 from abnet.simulation.graphs import social_graph
 from benchmarks.measure import measure
@@ -45,6 +47,25 @@ def write_sources(folder: Path, users: int, edges: int, _: Any = None) -> None:
     pd.DataFrame(people).to_parquet(folder / "users.parquet")
 
 
+def enrich(folder: Path, uuid: bool, weighted: bool, metrics: int, _: Any = None) -> None:
+    """The same sources with longer ids, weights, or more metrics."""
+    as_id = "md5({0}::text)::uuid::text AS {0}" if uuid else "{0}"
+    columns = {
+        "edges": [
+            as_id.format("src"),
+            as_id.format("dst"),
+            *["1 + hash(src, dst) % 9 AS w"] * weighted,
+        ],
+        "users": [as_id.format("user_id"), "before", "y"]
+        + [f"y + random() AS y{number}" for number in range(1, metrics)],
+    }
+    duckdb.execute("SET enable_progress_bar = false")
+    for name, kept in columns.items():
+        path, draft = folder / f"{name}.parquet", folder / "draft.parquet"
+        duckdb.read_parquet(str(path)).project(", ".join(kept)).write_parquet(str(draft))
+        draft.replace(path)
+
+
 def write_spec(folder: Path, **keys: Any) -> Path:
     spec = {
         "name": "scale",
@@ -66,13 +87,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--users", type=int, default=10_000_000)
     parser.add_argument("--edges", type=int, default=150_000_000)
-    arguments = parser.parse_args()
+    parser.add_argument("--metrics", type=int, default=1)
+    for flag in "--uuid", "--weighted", "--directed":
+        parser.add_argument(flag, action="store_true")
+    given = parser.parse_args()
     with TemporaryDirectory() as name:
-        measure(partial(write_sources, Path(name), arguments.users, arguments.edges))
-        path = write_spec(Path(name), memory_limit="12GB")
+        folder = Path(name)
+        measure(partial(write_sources, folder, given.users, given.edges))
+        if given.uuid or given.weighted or given.metrics > 1:
+            measure(partial(enrich, folder, given.uuid, given.weighted, given.metrics))
+        graph = {"file": "edges.parquet", "directed": given.directed}
+        path = write_spec(
+            folder,
+            memory_limit="12GB",
+            graph=graph | {"weight": "w"} if given.weighted else graph,
+            metrics=[{"name": f"y{n or ''}", "before": "before"} for n in range(given.metrics)],
+        )
+        estimate = needed_bytes(load_spec(path), given.edges, given.users)
+        print(f"Estimated: {estimate / 1e9:.2f} GB")
         for command in "assign", "analyze":
             cost = measure(partial(_run, command, path))
-            each = cost.peak_gb * 1e9 / arguments.edges
+            each = cost.peak_gb * 1e9 / given.edges
             print(f"{command}: {cost}, {each:.0f} bytes an edge", flush=True)
 
 

@@ -21,7 +21,7 @@ TOLERANCE = 2e-4
 PRIOR_TIES = 0.5
 """Added to the observed and expected ties of each pair of communities, to keep rates finite."""
 MESSAGE_BYTES = 1_300_000_000
-"""Past this, or 64 bytes a tie if that is more, a user sends all friends the same message."""
+"""Past this, or 10 bytes a tie if that is more, a user sends all friends the same message."""
 _DOUBT = 1e-2
 
 
@@ -42,7 +42,7 @@ class Beliefs:
         users, stored = len(labels), ties.matrix.nnz
         self.ties, self.k = ties, k
         self.sweeps, self.converged, self.log_likelihood = 0, False, -np.inf
-        room = min(stored, max(MESSAGE_BYTES, 64 * stored) // (4 * k))
+        room = min(stored, max(MESSAGE_BYTES, 10 * stored) // (4 * k))
         self.counts = count_ties(ties.matrix, labels, k, ties.kind, len(ties.mirror))
         self._state = State(
             messages=np.zeros((users + room, k), np.float32),  # Unused rows take no memory.

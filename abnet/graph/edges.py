@@ -15,7 +15,7 @@ from abnet.graph.ids import TEXT, IdCodes, as_text, locate
 from abnet.progress import progress
 
 Side = Literal["source", "target"]
-PIECE_ROWS = 8_000_000
+PIECE_BYTES = 128_000_000
 MAX_WEIGHT = 1e25
 """Weights are stored as float32, and their sums must stay finite."""
 
@@ -90,15 +90,15 @@ def _side_listed(sides: dict[str, pa.Array], listed: pa.Array | None) -> Side:
 
 
 def large_pieces(batches: Iterator[pa.Table], least: Callable[[], int] = int) -> Iterator[pa.Table]:
-    """Batches joined until they have `PIECE_ROWS` rows, or the `least` if that is more."""
+    """Batches joined until they have `PIECE_BYTES`, and at the `least` so many rows."""
     held: list[pa.Table] = []
-    rows = 0
+    rows = size = 0
     for batch in batches:
-        if rows >= max(PIECE_ROWS, least()):
+        if size >= PIECE_BYTES and rows >= least():
             yield pa.concat_tables(held)
-            held, rows = [], 0
+            held, rows, size = [], 0, 0
         held.append(batch)
-        rows += len(batch)
+        rows, size = rows + len(batch), size + batch.nbytes
     yield pa.concat_tables(held)
 
 

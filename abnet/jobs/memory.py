@@ -5,14 +5,11 @@ from pathlib import Path
 
 import psutil
 
+from abnet.communities.propagation import MESSAGE_BYTES
 from abnet.errors import DataError
 from abnet.jobs.spec import Spec
 
-FIXED_BYTES = 400_000_000
-EDGE_BYTES = 40
-USER_BYTES = 350
-COLUMN_BYTES = 50
-"""For each user, and each metric or covariate."""
+FIXED_BYTES = 550_000_000
 TEXT_FACTOR = 2
 """Memory over the size of a text file or a workbook, at the least."""
 _ELSEWHERE = "Run it on Spark, by adding `engine: spark://…` to the spec, or on a larger machine."
@@ -21,9 +18,15 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def needed_bytes(spec: Spec, edges: int, users: int) -> int:
-    """The peak of `assign` or `analyze`, whichever is higher, so that both or neither can run."""
+    """The peak of `assign` or `analyze`, whichever is higher, so that both or neither can run.
+
+    The bytes for each edge, user and column are fitted to `benchmarks.scale`. Where communities are
+    unclear, finding them also keeps a message for each tie.
+    """
     columns = len(spec.metrics) + len(spec.users.covariates)
-    return FIXED_BYTES + EDGE_BYTES * edges + (USER_BYTES + COLUMN_BYTES * columns) * users
+    to_analyze = 26 * edges + (380 + 70 * columns) * users
+    to_assign = 16 * edges + 400 * users + min(100 * edges, MESSAGE_BYTES)
+    return FIXED_BYTES + max(to_analyze, to_assign)
 
 
 def fits(spec: Spec, edges: int, users: int) -> bool:

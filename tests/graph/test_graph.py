@@ -71,7 +71,7 @@ def test_a_stream_in_many_pieces_gives_the_same_graph(monkeypatch):
         dict(zip(["src", "dst"], np.random.default_rng(0).integers(99, size=(2, 500)), strict=True))
     )
     whole = Graph.from_edges(table)
-    monkeypatch.setattr(edge_reading, "PIECE_ROWS", 60)
+    monkeypatch.setattr(edge_reading, "PIECE_BYTES", 900)
     for frame in (table.to_reader(max_chunksize=25), pl.from_arrow(table), table.to_pandas()):
         graph = Graph.from_edges(frame)
         assert graph.user_ids == whole.user_ids
