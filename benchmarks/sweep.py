@@ -108,7 +108,7 @@ def time_functions(folder: Path, skip: Sequence[str], once: bool, _: Any) -> dic
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", default=CASES)
-    parser.add_argument("--skip", nargs="+", default=[], choices=["lcanr", "plan", "functions"])
+    parser.add_argument("--skip", nargs="+", default=[], choices=[*COMMANDS, "functions"])
     parser.add_argument("--once", action="store_true", help="no second call of a function")
     parser.add_argument("--uncompiled", action="store_true")
     given, table = parser.parse_args(), {}

@@ -68,7 +68,8 @@ class OutcomeTable:
         columns = [name for name in dict.fromkeys(wanted) if name.casefold() in held]
         rows = read_user_rows(frame, user_id, WHERE, columns)
         ids = assignment.graph.user_ids
-        table = cls(assignment, names, rows.columns, locate(ids, rows.ids))
+        row = np.arange(len(ids)) if rows.ids.equals(ids) else locate(ids, rows.ids)
+        table = cls(assignment, names, rows.columns, row)
         if not assignment.graph.everyone.any(table.row[assignment.arm >= 0] >= 0):
             theirs = f"ids like {rows.ids[0].as_py()!r}" if len(rows.ids) else "no rows"
             raise DataError(

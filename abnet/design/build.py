@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -167,6 +168,10 @@ class Designer:
             notes=self.notes + notes,
         )
 
+    @cached_property
+    def _community_ties(self) -> np.ndarray:
+        return self.users.contract(self.communities.labels[self.graph.eligible]).ties.toarray()
+
     def _members(self, cluster: np.ndarray) -> csr_array:
         """(communities, clusters) how many users each pair has."""
         found = self.communities.labels
@@ -179,8 +184,7 @@ class Designer:
         found, members = self.communities.labels, self._members(cluster)
         if self.communities.names is not None:
             return found, coverage_notes(members, options)
-        ties = self.users.contract(found[self.graph.eligible]).ties.toarray()
-        group, notes = reporting_groups(members, ties, options)
+        group, notes = reporting_groups(members, self._community_ties, options)
         return group[found], notes
 
 

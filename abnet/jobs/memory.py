@@ -20,11 +20,11 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 def needed_bytes(spec: Spec, edges: int, users: int) -> int:
     """The peak of `assign` or `analyze`, whichever is higher, so that both or neither can run.
 
-    The bytes for each edge, user and column are fitted to `benchmarks.scale`. Where communities are
-    unclear, finding them also keeps a message for each tie.
+    The bytes for each edge, user and column are fitted to `benchmarks.scale`. Metrics are worked
+    on ten at a time. Where communities are unclear, finding them keeps a message for each tie.
     """
     columns = len(spec.metrics) + len(spec.users.covariates)
-    to_analyze = 26 * edges + (380 + 70 * columns) * users
+    to_analyze = 26 * edges + (350 + 30 * columns + 70 * min(columns, 10)) * users
     to_assign = 16 * edges + 400 * users + min(100 * edges, MESSAGE_BYTES)
     return FIXED_BYTES + max(to_analyze, to_assign)
 
