@@ -34,7 +34,7 @@ class Coins:
     chance: np.ndarray
     """(C, A) of each arm; a cluster outside the traffic is sure to act as a control."""
     weight: np.ndarray
-    """(C,) the arm's mean probability over this cluster's; 0 if the arm was not left to chance."""
+    """(C,) the arm's mean probability over this cluster's; 0 if some arm was out of its reach."""
     redrawn: np.ndarray
     """(A - 1, C, REDRAWS) independent coins for each treatment."""
     block: np.ndarray | None = None
@@ -49,7 +49,7 @@ class Coins:
         chance = np.where(enrolled[:, None], assignment.probability[:, arms], 0.0)
         chance[~enrolled, 0] = 1
         own = chance[np.arange(len(arm)), arm]
-        random = (arm >= 0) & (own < 1)
+        random = (arm >= 0) & (own < 1) & chance.all(axis=1)
         weight = np.zeros(len(arm))
         if random.any():
             weight[random] = np.round(chance[random].mean(axis=0)[arm[random]] / own[random], 12)

@@ -167,8 +167,8 @@ def _scope_notes(assignment: Assignment, coins: Coins) -> list[str]:
         notes.append(f"{pinned:,} pinned users are excluded from the estimate.")
     if certain := int(((coins.arm >= 0) & (coins.weight == 0)).sum()):
         notes.append(
-            f"{certain:,} clusters could have had only one arm, as their block holds no other. "
-            "Only the plain difference counts them."
+            f"{certain:,} clusters are in blocks that lack an arm, so only the plain difference "
+            "counts them. If that was chance, give the planned `weights`."
         )
     if any(
         np.ptp(coins.weight[coins.arm == arm]) > 1e-9 for arm in np.unique(coins.arm) if arm >= 0

@@ -70,17 +70,22 @@ class Cells:
     def within_blocks(self, own: np.ndarray, treatment: int) -> tuple[float, float]:
         """The variance of the sum of the cells' errors `own`, less what a block's clusters share;
         and the share of the degrees of freedom that is left. For pairs it is the paired t-test's.
+
+        What they share cancels only as far as the block's split is the planned one.
         """
         coins = self.coins
         assert coins.block is not None
         used = np.flatnonzero(np.isin(coins.arm, (0, treatment + 1)) & (coins.weight > 0))
-        arm, block = coins.arm[used], coins.block[used]
+        arm, block = coins.arm[used], np.unique(coins.block[used], return_inverse=True)[1]
         lever = np.where(arm > 0, 1, -1) / coins.chance[used, arm]
         totals = np.bincount(self.scores.clusters, own, len(coins.arm))[used] / lever
-        count = np.bincount(block)[block]
-        shared = np.bincount(block, totals)[block] / count * (count > 1)
-        squares = (lever * (totals - shared)) ** 2 * count / np.maximum(count - 1, 1)
-        return float(squares.sum()), float(1 - np.mean((count > 1) / count))
+        count, tilt = np.bincount(block), np.bincount(block, lever)
+        shared = np.bincount(block, totals) / count
+        apart = np.bincount(block, (lever * (totals - shared[block])) ** 2)
+        # The square of `shared` holds part of the clusters' own noise, which must not count twice.
+        apart *= (count - tilt**2 / np.bincount(block, lever**2)) / np.maximum(count - 1, 1)
+        variance = apart.sum() + np.square(tilt * shared).sum()
+        return float(variance), float(1 - np.count_nonzero(count > 1) / len(used))
 
 
 class Errors:

@@ -86,6 +86,27 @@ def test_errors_within_blocks_of_unequal_clusters_cover(clustered, run, overall,
     assert rows.std_error.mean() == pytest.approx(rows.estimate.std(), rel=0.25)
 
 
+@pytest.mark.parametrize("size", [1, 3, 10])
+def test_blocks_that_miss_the_planned_split_by_chance_cover(clustered, run, overall, size):
+    random = np.random.default_rng(7)
+    frame = clustered([1] * 60 * size).assign(block=lambda rows: rows.user_id // size)
+    frame["arm"] = random.choice(["control", "treatment"], len(frame))
+    noise = random.normal(size=(len(frame), 150))
+    noise += random.normal(scale=3, size=(60, 150))[frame.block]
+    metrics, weights = pd.DataFrame(noise).add_prefix("m"), {"control": 1, "treatment": 1}
+    rows = overall(run(frame.join(metrics), list(metrics), block="block", weights=weights))
+    assert (rows.p_value < 0.05).mean() < 0.09
+    assert rows.std_error.mean() == pytest.approx(rows.estimate.std(), rel=0.2)
+
+
+def test_an_arm_is_compared_only_in_blocks_that_have_it(clustered, run, overall):
+    frame = clustered([1] * 120).assign(block=lambda rows: rows.user_id // 60)
+    frame["arm"] = np.array(["control", "one", "two"])[frame.user_id % (3 - frame.block)]
+    results = run(frame.assign(y=10 * frame.block + (frame.arm != "control")), block="block")
+    assert list(overall(results).estimate) == pytest.approx([1, 1])
+    assert any("lack an arm" in note for note in results.notes)
+
+
 def test_rows_without_an_estimate_say_why_and_the_rest_stand(clustered, run):
     frame = clustered([5] * 23).assign(flat=0.1)
     frame["side"] = np.where(frame.cluster < 20, "large", "small")
