@@ -82,6 +82,20 @@ def test_parquet(saved, tmp_path):
     assert sorted(users_in(tmp_path / "parts")["city"]) == USERS["city"]
 
 
+def test_a_parquet_folders_own_path_replaces_no_column(tmp_path):
+    (folder := tmp_path / "city=Rome" / "users").mkdir(parents=True)
+    FRAME.to_parquet(folder / "part.parquet")
+    assert users_in(folder) == USERS
+    FRAME.assign(day=1).to_parquet(folder.with_name("daily"), partition_cols=["day"])
+    with pytest.raises(DataError, match="its own path gives a value for its column 'city'"):
+        users_in(folder.with_name("daily"))
+
+
+def test_parquet_columns_that_differ_by_case_stay_apart(saved):
+    frame = FRAME.assign(SPEND=0.0)[["user_id", "SPEND", "city", "spend"]]
+    assert users_in(saved(frame.to_parquet(), "users.parquet")) == USERS
+
+
 def test_a_workbook_gives_the_sheet_with_the_columns(saved):
     path = saved(workbook(notes=pd.DataFrame({"a": [1]}), users=FRAME), "book.xlsx")
     assert users_in(path) == USERS

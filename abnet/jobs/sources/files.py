@@ -52,16 +52,16 @@ def is_parquet(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in (".parquet", ".pq")
 
 
-def parquet_files(path: Path) -> list[str]:
-    """The file itself, or a folder's parts without its markers and checksums."""
+def parquet_parts(path: Path) -> tuple[list[str], list[str]]:
+    """The file itself, or a folder's parts without its markers; and the first one's columns."""
     _require(path)
     try:
-        files = pyarrow.dataset.dataset(path, format="parquet").files
+        parts = pyarrow.dataset.dataset(path, format="parquet")
     except (OSError, pa.ArrowException) as error:
         raise DataError(f"Cannot read {path}: {error}") from None
-    if not files:
+    if not parts.files:
         raise DataError(f"There are no Parquet files in {path}.")
-    return files
+    return parts.files, parts.schema.names
 
 
 def _require(path: Path) -> None:

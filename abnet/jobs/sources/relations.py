@@ -14,7 +14,7 @@ from sqlalchemy.dialects.postgresql import array
 from abnet.errors import DataError, SpecError
 from abnet.graph.frames import match_column
 from abnet.jobs.sources.cells import Role
-from abnet.jobs.sources.files import is_parquet, open_file, parquet_files
+from abnet.jobs.sources.files import is_parquet, open_file, parquet_parts
 from abnet.jobs.spec import OptionalSource
 from abnet.jobs.warehouse import Expression, MissingTableError, Verbatim, Warehouse, connect
 
@@ -134,6 +134,30 @@ class FileRelation(Relation):
         return super().condition(sql)
 
 
+class ParquetRelation(Relation):
+    """It has types of its own, so its rows can stream from the disk."""
+
+    def __init__(self, memory: Warehouse, path: Path) -> None:
+        files, names = parquet_parts(path)
+        keys = _partition_keys(Path(files[0]).relative_to(path).parent)
+        # DuckDB takes partitions from the whole path, and puts them in place of stored columns.
+        if keys and (shared := _partition_keys(path) & {*keys, *map(str.casefold, names)}):
+            raise DataError(
+                f"{path} is partitioned, and its own path gives a value for its column "
+                f"{min(shared)!r}. Move it out of that folder, or rename the folder."
+            )
+        options = sa.text(f"hive_partitioning = {bool(keys)}, union_by_name = true")
+        rows = sa.func.read_parquet(array([glob.escape(file) for file in files]), options)
+        super().__init__(memory, rows.table_valued(name="abnet_file"), str(path))
+        # DuckDB ignores case, and so renames the second of `y` and `Y`.
+        self._renamed = dict(zip(names, self.schema.names, strict=False))
+
+    def column(self, name: str, role: Role = "value") -> tuple[Expression, pa.DataType]:
+        if name.casefold() in map(str.casefold, self._renamed):
+            name = self._renamed[match_column(name, self._renamed, self.label)]
+        return super().column(name, role)
+
+
 @contextmanager
 def open_source(
     source: OptionalSource, warehouse: Warehouse, keys: Sequence[str]
@@ -142,7 +166,7 @@ def open_source(
     if source.file:
         with connect("duckdb://") as memory:
             if is_parquet(source.file):
-                yield _open_parquet(source.file, memory)
+                yield ParquetRelation(memory, source.file)
             else:
                 yield FileRelation(memory, source, keys)
     elif source.query:
@@ -159,12 +183,8 @@ def numbered(columns: Any) -> list[sa.Label[Any]]:
     return [column.label(f"abnet_{number}") for number, column in enumerate(columns)]
 
 
-def _open_parquet(path: Path, memory: Warehouse) -> Relation:
-    """It has types of its own, so its rows can stream from the disk."""
-    files = array([glob.escape(file) for file in parquet_files(path)])
-    options = sa.text(f"hive_partitioning = {path.is_dir()}, union_by_name = true")
-    rows = sa.func.read_parquet(files, options).table_valued(name="abnet_file")
-    return Relation(memory, rows, str(path))
+def _partition_keys(folder: Path) -> set[str]:
+    return {part.partition("=")[0].casefold() for part in folder.parts if "=" in part}
 
 
 def _open_table(name: str, warehouse: Warehouse) -> Relation:
