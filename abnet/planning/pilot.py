@@ -176,10 +176,12 @@ class Pilot:
         stacked = Products.stacked(self.products, strata)
         return [Fit.of(stacked, terms) for terms in self.terms]
 
-    def left_by(self, fit: Fit, strata: list[list[int]]) -> float:
+    def left_by(self, fit: Fit, strata: list[list[int]], history: History) -> float:
         """The share of the clusters' variance in the history that its `fit` does not take up.
 
         Controls that are fitted in each stratum follow a few clusters' noise more than pooled ones.
+        If these users show under half of everyone's noise, as when a rare metric's events all fell
+        outside the traffic, the controls get that much less credit.
         """
         combination = fit.residual(np.zeros(fit.launch.shape), len(self.columns))
         combination[:, 1] = 0
@@ -189,7 +191,10 @@ class Pilot:
             cluster = self.assignment.cluster[self.users[own]]
             for place, values in enumerate(((weights @ self.columns)[own], self.columns[-1, own])):
                 variance[place] += np.square(np.bincount(cluster, values - values.mean())).sum()
-        return float(variance[0] / variance[1]) if variance[1] else 1.0
+        if not variance[1]:
+            return 1.0
+        shown = self.columns[-1].var() / history.residual[history.present].var()
+        return float(1 - (1 - variance[0] / variance[1]) * min(2 * shown, 1))
 
 
 def _typical_draw(design: Design) -> Assignment:

@@ -41,9 +41,8 @@ class Simulator:
         *fits, history = pilot.fits(strata)
         self.fits = dict(zip(SHAPES, fits, strict=True))
         self.squares = np.array([sum(pilot.squares[label] for label in each) for each in strata])
-        self.sums = sums = Noise.of(
-            setting, pilot.assignment, strata, pilot.left_by(history, strata)
-        )
+        left = pilot.left_by(history, strata, setting.history)
+        self.sums = sums = Noise.of(setting, pilot.assignment, strata, left)
         self.chance = pilot.assignment.probability[0]
         self.member = np.eye(len(strata))[sums.stratum]
         self.arms = self._redraw()

@@ -229,3 +229,14 @@ def test_data_that_cannot_show_the_noise_are_refused(world, history, quick_plan)
         quick_plan(world.graph, history.assign(y=1), "y")
     with pytest.raises(abnet.DataError, match="exactly"):
         quick_plan(world.graph, history.assign(y=world.before), METRIC)
+
+
+def test_rare_events_outside_the_pilots_traffic_still_count_as_noise(world, history):
+    graph = world.graph
+    design = abnet.design_experiment(graph, communities=one_community(graph), traffic=0.2)
+    outside = np.flatnonzero(pilot._typical_draw(design).arm < 0)
+    rare = history.assign(y=np.isin(np.arange(len(history)), outside[::200]) * 1.0)
+    past, _ = Reader(graph, (), 0).windows(rare, {}, None, "y", "user_id")
+    curve, _ = Forecast(Setting(graph, past, design.cluster), design, 0.05).curves("none", 12)
+    by_user = 2.8 * rare.y.std() * np.sqrt(4 / (0.2 * len(rare)))
+    assert curve.detectable(0.8) > 0.8 * by_user
