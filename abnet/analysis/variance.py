@@ -83,8 +83,8 @@ class Cells:
         shared = np.bincount(block, totals) / count
         apart = np.bincount(block, (lever * (totals - shared[block])) ** 2)
         # The square of `shared` holds part of the clusters' own noise, which must not count twice.
-        apart *= (count - tilt**2 / np.bincount(block, lever**2)) / np.maximum(count - 1, 1)
-        variance = apart.sum() + np.square(tilt * shared).sum()
+        kept = (count - tilt**2 / np.bincount(block, lever**2)) / np.maximum(count - 1, 1)
+        variance = apart @ kept + np.square(tilt * shared).sum()
         return float(variance), float(1 - np.count_nonzero(count > 1) / len(used))
 
 
