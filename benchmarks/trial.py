@@ -163,7 +163,7 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
         if present := [name for name in names if name in table]:
             means, is_share = table[present].mean(axis=1), table.index.str.contains("coverage")
             table[label] = means.where(is_share, table[present].apply(geometric_mean, axis=1))
-    return table.rename(columns=lambda name: name.split("_")[0]).round(3)
+    return table.rename(columns=lambda name: name.split("_")[0])
 
 
 def _run_named(name: str, seed: int, draws: int) -> pd.DataFrame:
@@ -179,7 +179,7 @@ def run_all(graphs: list[str], seeds: range, draws: int) -> pd.DataFrame:
 
 def targets() -> list[Target]:
     table = summarise(run_all(SPARSE + DENSE, SEEDS, DRAWS))
-    print(table.to_string())
+    print(table.round(3).to_string())
     each = table.drop(columns=["sparse", "dense"])
 
     def errors(name: str, size: str, graphs: str, least: float) -> Target:
@@ -190,7 +190,8 @@ def targets() -> list[Target]:
         return Target(name, ratio, f"Errors of {ours:.3f} and {peer:.3f}", least)
 
     def extreme(name: str, figures: pd.Series, unit: str, **bound: float) -> Target:
-        place = figures.idxmin() if "least" in bound else figures.idxmax()
+        badness = -figures if "least" in bound else figures
+        place = badness.fillna(np.inf).idxmax()
         where = place if isinstance(place, str) else f"{place[1]}, {place[0].split(':')[0]}"
         return Target(name, figures[place], f"The worst is {where}", unit=unit, **bound)
 
@@ -215,7 +216,7 @@ def targets() -> list[Target]:
         ),
         Target(
             "Coverage, other shapes, all graphs",
-            each.loc["coverage, other"].mean(),
+            each.loc["coverage, other"].mean(skipna=False),
             f"The peer covers {peer:.2f}, over all shapes",
             least=0.85,
             unit="",
@@ -237,7 +238,7 @@ def main() -> None:
     rows = run_all(given.graphs, seeds, given.draws)
     if given.save:
         rows.to_csv(given.save, index=False)
-    print(summarise(rows).to_string())
+    print(summarise(rows).round(3).to_string())
 
 
 if __name__ == "__main__":
