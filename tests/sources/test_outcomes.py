@@ -77,8 +77,9 @@ def test_events_are_aggregated_in_half_open_windows(warehouse):
         lambda at: (at + 2 * HOUR).strftime("%Y-%m-%dT%H:%M:%S+02:00"),
         lambda at: int(at.timestamp()),
         lambda at: at.timestamp() * 1000,
+        lambda at: int(at.timestamp()) * 10**9,
     ],
-    ids=["zulu", "naive", "offset", "seconds", "milliseconds"],
+    ids=["zulu", "naive", "offset", "seconds", "milliseconds", "nanoseconds"],
 )
 def test_times_in_any_form_give_one_window(warehouse, put, write):
     times = [write(START + n * HOUR) for n in (-0.5, 0, 0.5)]

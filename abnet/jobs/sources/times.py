@@ -72,9 +72,8 @@ class Clock:
 
     def _literal(self, moment: datetime) -> Expression:
         if self.ticks:
-            return sa.literal(
-                -((EPOCH - moment) * self.ticks // timedelta(seconds=1)), sa.BigInteger
-            )
+            micros = (moment - EPOCH) // timedelta(microseconds=1)
+            return sa.literal(-(-micros * self.ticks // 10**6), sa.BigInteger)
         if pa.types.is_date(self.kind):
             return sa.literal(date(moment.year, moment.month, moment.day))
         if pa.types.is_timestamp(self.kind) and self.kind.tz is None:
