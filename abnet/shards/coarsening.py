@@ -21,6 +21,8 @@ MAX_GROUPS = 250_000
 MAX_PAIRS = 3_000_000
 """The ties between groups are sampled down to this many for the driver."""
 SWEEPS = 4
+STALLED = 0.8
+"""If a level keeps more than this share of its nodes, the cap is in the way."""
 STRAY_GROUPS = 1024
 """Small nodes with no group to join, such as users with no friends, are dealt into this many."""
 STRAY_SHARE = 1 / 16
@@ -42,14 +44,17 @@ class Groups:
 
 
 def coarsen(post: Post, whole: Sharded, cap: float, seed: int) -> tuple[Groups, Level]:
-    """Groups of about `cap` users at most, and their graph."""
-    level, inside = whole, 0.0
+    """Groups of about `cap` users at most, unless those would be too many, and their graph."""
+    level, inside, cap = whole, 0.0, max(cap, 4 * whole.user_count / MAX_GROUPS)
     earlier: list[str] = []
     while level is whole or level.user_count > MAX_GROUPS:
+        nodes = level.user_count
         _, step = level.run(post, partial(_merge, level, cap, seed), earlier)
         earlier, inside = [f"{step}/group"], inside + sum(post.collect(f"{step}/inside"))
         level = replace(whole, directed=False, weighted=True, merged=True)
         level = level.build(post, [f"{step}/users", f"{step}/edges"], with_rows=True)
+        if level.user_count > STALLED * nodes:
+            cap *= 2
     allowed = MAX_PAIRS / max(level.edge_count, 1)
     topics = [f"{level.step}/members", f"{level.step}/tie_rows"]
     parts = post.collect(f"{post.step(partial(_sample, allowed, seed), topics)}/sample")

@@ -92,7 +92,7 @@ def test_a_fault_in_one_shard_stops_the_analysis_with_its_message(sharded):
     assignment = drawn()
     outcomes = outcomes_for(assignment)
     outcomes.loc[1000, "spent"] = np.inf
-    with pytest.raises(DataError, match=f"infinite for user '{outcomes.user_id[1000]}'"):
+    with pytest.raises(DataError, match=f"inf for user '{outcomes.user_id[1000]}'"):
         analyzed_in_shards(sharded, assignment, outcomes, [abnet.Mean("spent")])
 
 
@@ -136,6 +136,13 @@ def test_a_design_through_several_levels_is_nearly_as_pure(sharded, directed, mo
     )
     assert [each["size"] for each in summary["communities"]] == np.bincount(community).tolist()
     assert pd.crosstab(community, graph.attribute("country")).max(axis=1).sum() > 0.85 * USERS
+
+
+def test_groups_outgrow_a_cap_that_would_leave_too_many(sharded, monkeypatch):
+    monkeypatch.setattr(coarsening, "MAX_GROUPS", 250)
+    post, whole = sharded(abnet.Graph.from_edges(SAMPLE.edges), [0, 700])
+    groups, level = coarsening.coarsen(post, whole, cap=2, seed=0)
+    assert len(groups.labels) <= 250 and level.node_weight.sum() == whole.user_count
 
 
 def test_a_star_and_users_with_no_friends_shrink_too(sharded, monkeypatch):
