@@ -55,7 +55,7 @@ class SmallEngine(MemoryPost, DuckDB, engine.Engine):
         self.register(name, rows.read_all())
         return sa.table(name, *map(sa.column, rows.schema.names))
 
-    def download(self, query):
+    def download(self, query, rows):
         return iter([self.read(query)])
 
     def number(self, query, by, name):

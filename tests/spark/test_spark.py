@@ -1,54 +1,83 @@
 """One experiment's life on a real Spark, checked against one machine at every step."""
 
 import shutil
-from pathlib import Path
-from urllib.parse import urlencode
+import socket
+import tracemalloc
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-import sqlalchemy as sa
 
+from abnet.errors import SpecError, WarehouseError
 from abnet.jobs.analyze import analyze
 from abnet.jobs.assign import assign
 from abnet.jobs.erase import erase
 from abnet.jobs.spec import as_moment
 from abnet.jobs.state.store import run_job
+from abnet.jobs.warehouse import connect
 from benchmarks.workspace import Workspace, moved_users
-from tests.job_fixtures import SAMPLE, USERS, join, outcomes_of
+from tests.job_fixtures import PEOPLE, SAMPLE, USERS
 
-pyspark = pytest.importorskip("pyspark", reason="install abnet[spark] to test on Spark")
+pytest.importorskip("pyspark", reason="install abnet[spark] to test on Spark")
+from abnet_adapters.spark import engine, session
+from benchmarks.spark_server import QUICK, classic_spark, connect_server
+
 pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java 17 or later")
 
 
-@pytest.fixture(scope="module")
-def spark_url(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("spark")
-    # On so few rows, compiling and planning are all the work there is.
-    quick = {
-        "spark.sql.shuffle.partitions": 2,
-        "spark.sql.adaptive.enabled": "false",
-        "spark.sql.codegen.wholeStage": "false",
-        "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-    }
-    yield f"spark://?{urlencode({'master': 'local[2]', 'folder': folder} | quick)}"
-    pyspark.sql.SparkSession.builder.getOrCreate().stop()
+IDS = np.array([str(UUID(bytes=np.random.default_rng(n).bytes(16))) for n in range(USERS + 1)])
 
 
-def test_an_experiment_on_spark_is_one_that_a_machine_can_take_over(workspace, spark_url):
-    SAMPLE.edges.to_parquet(workspace.folder / "edges.parquet")
+@pytest.fixture
+def classic(tmp_path):
+    with classic_spark(tmp_path / "spark", "local[2]", QUICK) as url:
+        yield url
+
+
+@pytest.fixture
+def server(tmp_path):
+    with connect_server(tmp_path / "spark", "local[2]", QUICK) as url:
+        yield url
+
+
+def write_sources(folder, users, edges):
+    weight = np.random.default_rng(0).gamma(2, size=len(edges))
+    ties = pd.DataFrame({"src": IDS[edges.src], "dst": IDS[edges.dst], "w": weight})
+    ties.to_parquet(folder / "edges.parquet")
+    users.assign(user_id=IDS[users.user_id]).to_parquet(folder / "users.parquet")
+
+
+def events_of(table):
+    random = np.random.default_rng(4)
+    users = table.sample(10_000, replace=True, random_state=random)
+    days = pd.to_timedelta(random.uniform(-7, 8, len(users)), "D")
+    return pd.DataFrame({
+        "user_id": users.index,
+        "at": (pd.Timestamp("2027-02-08", tz="UTC") + days).round("s"),
+        "spent": random.exponential(1 + (users.arm == "treatment") * (days.days >= 0)),
+    })  # fmt: skip
+
+
+def test_an_experiment_through_connect_is_one_that_a_machine_can_take_over(
+    workspace, server, monkeypatch
+):
+    monkeypatch.setattr(engine, "BATCH_ROWS", 5000)
+    write_sources(workspace.folder, PEOPLE, SAMPLE.edges)
     keys = {
-        "graph": {"file": "edges.parquet"},
-        "users": {"table": "users", "baseline": "before", "covariates": ["country"]},
+        "graph": {"file": "edges.parquet", "weight": "w", "directed": True},
+        "users": {"file": "users.parquet", "baseline": "before", "covariates": ["country"]},
         "design": {
             "traffic": 0.8,
             "ramp": [{"starts": "2027-02-08", "traffic": 1}],
-            "pinned": {"7": "treatment"},
+            "pinned": {IDS[7]: "treatment"},
         },
-        "outcomes": {"table": "outcomes"},
-        "metrics": [{"name": "y"}],
+        "starts": "2027-02-01",
+        "outcomes": {"file": "events [1].parquet", "time": "at"},
+        "metrics": [{"name": "spent"}],
     }
-    on_spark, local = workspace.spec(engine=spark_url, **keys), workspace.spec(**keys)
+    on_spark, local = workspace.spec(engine=server, **keys), workspace.spec(**keys)
 
     frozen = assign(on_spark, as_of=as_moment("2027-02-01"))
     first = workspace.assignments()
@@ -56,24 +85,51 @@ def test_an_experiment_on_spark_is_one_that_a_machine_can_take_over(workspace, s
     assert frozen.design["purity"] > 0.6
     assert assign(local, as_of=as_moment("2027-02-02")).outcome == "unchanged"
 
-    join(workspace, {USERS: []})
-    friend = pd.DataFrame({"src": [USERS], "dst": [5]})
-    pd.concat([SAMPLE.edges, friend]).to_parquet(workspace.folder / "edges.parquet")
+    edges = pd.concat([SAMPLE.edges, pd.DataFrame({"src": [USERS], "dst": [5]})])
+    write_sources(workspace.folder, pd.concat([PEOPLE, PEOPLE[:1].assign(user_id=USERS)]), edges)
     assign(on_spark, as_of=as_moment("2027-02-08"))
     table = workspace.assignments()
     assert len(table) == USERS + 1 and moved_users(first, table) == 0
-    assert table.cluster_id[str(USERS)] == table.cluster_id["5"]
-    assert table.kind[["7", str(USERS)]].tolist() == ["pinned", "new"]
+    assert table.cluster_id[IDS[USERS]] == table.cluster_id[IDS[5]]
+    assert table.kind[IDS[[7, USERS]]].tolist() == ["pinned", "new"]
 
-    workspace.put("outcomes", outcomes_of(table))
-    ours, theirs = (analyze(spec).results for spec in (on_spark, local))
+    events_of(table).to_parquet(workspace.folder / "events [1].parquet")
+    ours, theirs = (analyze(s, as_of=as_moment("2027-02-15")).results for s in (on_spark, local))
+    assert ours.effects.estimate.notna().any()
     pd.testing.assert_frame_equal(ours.effects, theirs.effects, rtol=1e-8, atol=1e-8)
     assert (ours.health, ours.notes) == (theirs.health, theirs.notes)
-    assert not list(Path(sa.make_url(spark_url).query["folder"]).glob("**/abnet_scratch/*"))
+    (scratch,) = workspace.folder.glob("**/abnet_scratch")
+    assert not list(scratch.iterdir())
+    with connect(server) as remote:
+        assert remote.count(remote.upload(pa.table({"id": ["a"]})[:0].to_reader())) == 0
+    with pytest.raises(SpecError, match="forgets its tables"):
+        Workspace(workspace.folder, server).put("users", PEOPLE)
 
 
-def test_the_catalog_keeps_an_experiment(tmp_path, spark_url):
-    workspace, name = Workspace(tmp_path, spark_url), "it's \\ $x {y}"
+def test_a_server_that_is_not_there_fails_at_once(monkeypatch):
+    monkeypatch.setattr(session, "FIRST_RETRIES", 1)
+    with (
+        socket.socket() as silent,
+        pytest.raises(WarehouseError, match="gave no session") as failure,
+    ):
+        silent.bind(("127.0.0.1", 0))
+        connect(f"sc://127.0.0.1:{silent.getsockname()[1]}?token=hush")
+    assert "hush" not in str(failure.value)
+
+
+def test_a_large_letter_arrives_whole_and_leaves_nothing_in_its_worker():
+    values = np.arange(3_000_000)
+    tracemalloc.start()
+    rows = pa.Table.from_batches(engine._packed("step", 0, [("kind", 0, values)]))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    ((topic, arrived),) = engine._unpacked(rows.take(np.arange(len(rows))[::-1]))
+    assert topic == "step/kind" and (arrived == values).all()
+    assert held < values.nbytes / 2
+
+
+def test_the_catalog_keeps_an_experiment(tmp_path, classic):
+    workspace, name = Workspace(tmp_path, classic), "it's \\ $x {y}"
     SAMPLE.edges.to_parquet(tmp_path / "edges.parquet")
     keys = {"name": name, "graph": {"file": "edges.parquet"}}
     assign(workspace.spec(engine="local", design={"traffic": 0.5}, **keys))

@@ -35,8 +35,8 @@ class Engine(Warehouse):
     def upload(self, rows: pa.RecordBatchReader) -> sa.TableClause: ...
 
     @abstractmethod
-    def download(self, query: Query) -> Iterator[pa.Table]:
-        """The result in pieces, of which the driver holds few at a time."""
+    def download(self, query: Query, rows: int) -> Iterator[pa.Table]:
+        """A result of this many rows in pieces, of which the driver holds few at a time."""
 
     @abstractmethod
     def number(self, query: Query, by: str, name: str) -> sa.TableClause:
@@ -99,7 +99,7 @@ class Bulk:
         if warehouse is self.engine:
             warehouse.execute(table.insert().from_select(["run_id", *self.rows.c.keys()], query))
             return
-        for piece in self.engine.download(query):
+        for piece in self.engine.download(query, self.count):
             warehouse.append(table, piece)
 
 

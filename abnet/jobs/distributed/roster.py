@@ -64,9 +64,9 @@ class RemoteRoster:
             self.inputs.is_kept(users.user_id),
         )
         found = query.subquery()
-        counts = [sa.func.count().label("users"), sa.func.count(found.c.arm).label("enrolled")]
-        count, enrolled = engine.rows(sa.select(*counts))[0].values()
-        return Bulk(engine, found, count), enrolled
+        count = engine.count(found)
+        held_out = engine.count(found, found.c.arm.is_(None)) if rows["arm"].null_count else 0
+        return Bulk(engine, found, count), count - held_out
 
     def newcomers(
         self, layer: Layer, neighbours: Neighbours, cluster_count: int, as_of: datetime

@@ -5,7 +5,7 @@ Parquet files cannot be changed, but the metastore adds, moves and drops a parti
 
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from pyspark import errors
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from abnet.errors import AbnetError, DataError, SpecError, WarehouseError
 from abnet.jobs.warehouse import Expression, MissingTableError, Query, Warehouse, arrow_type
@@ -36,7 +37,11 @@ class Catalog(Warehouse):
 
     def __init__(self, url: sa.URL, folder: Path, read_only: bool) -> None:
         super().__init__(url, folder, read_only)
-        self.session = open_session(url, folder)
+        self._opened = ExitStack()
+        self.session = self._opened.enter_context(open_session(url, folder))
+
+    def close(self) -> None:
+        self._opened.close()
 
     def as_id(self, column: Expression, kind: pa.DataType) -> Expression:
         if pa.types.is_floating(kind) or pa.types.is_nested(kind):
@@ -54,6 +59,10 @@ class Catalog(Warehouse):
     def _frame(self, statement: Any) -> DataFrame:
         return self.session.sql(self.sql(statement))
 
+    def _frame_of(self, rows: pa.Table) -> DataFrame:
+        """Given no schema, Spark Connect refuses a table with no rows."""
+        return self.session.createDataFrame(rows, from_arrow_schema(rows.schema))
+
     def _stream(self, query: Query) -> pa.RecordBatchReader:
         return self._frame(query).toArrow().to_reader()
 
@@ -64,7 +73,7 @@ class Catalog(Warehouse):
             self._frame(statement)
 
     def _create_table(self, table: sa.Table) -> None:
-        if self.session.conf.get("spark.sql.catalogImplementation", "hive") != "hive":
+        if self.session.conf.get("spark.sql.catalogImplementation") != "hive":
             raise SpecError(
                 "This Spark session forgets its tables when it ends, and the experiment with them. "
                 "Start it with enableHiveSupport(), or make it the `engine` of another warehouse."
@@ -82,12 +91,12 @@ class Catalog(Warehouse):
         name = self.name_of(table)
         rows = rows.select(self.session.table(name).columns)
         for start in range(0, len(rows), BATCH_ROWS):
-            self.session.createDataFrame(rows.slice(start, BATCH_ROWS)).write.insertInto(name)
+            self._frame_of(rows.slice(start, BATCH_ROWS)).write.insertInto(name)
 
     def _insert_once(self, table: sa.Table, row: Mapping[str, Any]) -> bool:
         (key,), name = table.primary_key, self.name_of(table)
         schema = pa.schema((each.name, arrow_type(each)) for each in table.c if each is not key)
-        frame = self.session.createDataFrame(pa.Table.from_pylist([row], schema)).coalesce(1)
+        frame = self._frame_of(pa.Table.from_pylist([row], schema)).coalesce(1)
         path = self._write_beside(name, frame)
         try:
             partition = f"PARTITION ({key.name} = {row[key.name]:d})"

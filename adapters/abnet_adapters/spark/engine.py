@@ -1,6 +1,7 @@
 """Spark as an engine. Every step ends in Parquet files, so a lost executor costs only its tasks."""
 
 import pickle
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -47,9 +48,11 @@ class Spark(Catalog, Engine):
                 self._empty(self._scratch)
                 if (place := urlsplit(self._scratch)).scheme in ("", "file"):
                     shutil.rmtree(unquote(place.path), ignore_errors=True)
+        super().close()
 
     def parquet(self, path: Path) -> sa.FromClause:
-        name = self.dialect.identifier_preparer.quote(str(path))
+        not_a_glob = re.sub(r"[][{}*?\\]", r"\\\g<0>", str(path))
+        name = self.dialect.identifier_preparer.quote(not_a_glob)
         return Verbatim(f"SELECT * FROM parquet.{name}").columns().subquery("abnet_source")
 
     def stage(self, query: Query) -> sa.TableClause:
@@ -58,14 +61,17 @@ class Spark(Catalog, Engine):
 
     def upload(self, rows: pa.RecordBatchReader) -> sa.TableClause:
         with self._sorted_errors():
-            return self._staged(map(self.session.createDataFrame, _pieces(rows)))
+            return self._staged(map(self._frame_of, _pieces(rows)))
 
-    def download(self, query: Query) -> Iterator[pa.Table]:
+    def download(self, query: Query, rows: int) -> Iterator[pa.Table]:
         def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return (pa.record_batch({"data": [pickle.dumps(batch)]}) for batch in batches)
 
         with self._sorted_errors():
-            packed = self._frame(query).mapInArrow(pack, "data binary").toLocalIterator()
+            frame = self._frame(query)
+            if rows > BATCH_ROWS:  # The driver's JVM holds a whole partition at a time.
+                frame = frame.repartition(rows // BATCH_ROWS + 1)
+            packed = frame.mapInArrow(pack, "data binary").toLocalIterator()
             yield from _pieces(pickle.loads(row.data) for row in packed)
 
     def number(self, query: Query, by: str, name: str) -> sa.TableClause:

@@ -2,12 +2,16 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
 from abnet.errors import SpecError, suggest
@@ -17,39 +21,90 @@ _SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.execution.arrow.localRelationThreshold": "0",
     "spark.sql.variable.substitute": "false",
+    # As on one machine, a folder's files may differ in their columns, and id=007 is not 7.
+    "spark.sql.parquet.mergeSchema": "true",
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
+    # Spark refuses a file with times in nanoseconds, as pandas writes them. Unix times will do.
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
 }
 _OPTIONS = ("master", "folder", "scratch")
+FIRST_RETRIES = 4
+"""About four seconds."""
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+"""While this is set, PySpark starts no classic session."""
 
 
-def open_session(url: sa.URL, folder: Path) -> SparkSession:
+@contextmanager
+def open_session(url: sa.URL, folder: Path) -> Iterator[SparkSession]:
     if url.database:
         raise SpecError("A Spark URL has no path. Give options as ?key=value, and a `schema`.")
     options = {key: values[-1] for key, values in url.normalized_query.items()}
     config: dict[str, Any] = {
         key: options.pop(key) for key in list(options) if key.startswith("spark.")
     }
-    address = f"{url.host}:{url.port}" if url.port else url.host
     # Spark would log each probe for a table that is not there yet.
     logging.getLogger("SQLQueryContextLogger").disabled = True
-    warnings.filterwarnings(
-        "ignore", "PySpark does not yet fully support pandas"
-    )  # Only Arrow is used.
+    # Only Arrow is used.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    warnings.filterwarnings("ignore", r"\[RETRIES_EXCEEDED\]")
     if url.get_backend_name() == "sc":
-        if not url.host:
-            raise SpecError("Name the Spark Connect server, as in sc://host:15002.")
-        given = "".join(f";{key}={value}" for key, value in options.items() if key not in _OPTIONS)
-        session = SparkSession.builder.remote(f"sc://{address}/{given}").config(map=config).create()
+        opened = _remote(url, options, config)
     else:
-        for key in options.keys() - _OPTIONS:
-            raise SpecError(f"A Spark URL has no option {key!r}. {suggest(key, _OPTIONS)}")
-        master = f"spark://{address}" if url.host else options.get("master")
-        if master and master.startswith("local"):
-            config = on_this_machine(folder / options.get("folder", "abnet-spark")) | config
-        builder = SparkSession.builder.appName("abnet").enableHiveSupport().config(map=config)
-        session = (builder.master(master) if master else builder).getOrCreate().newSession()
-    for key, value in _SETTINGS.items():
-        session.conf.set(key, value)
-    return session
+        opened = _classic(url, options, config, folder)
+    with opened as session:
+        for key, value in _SETTINGS.items():
+            session.conf.set(key, value)
+        yield session
+
+
+@contextmanager
+def _classic(
+    url: sa.URL, options: dict[str, str], config: dict[str, Any], folder: Path
+) -> Iterator[SparkSession]:
+    """The application outlives the session, as it may be the user's own."""
+    for key in options.keys() - _OPTIONS:
+        raise SpecError(f"A Spark URL has no option {key!r}. {suggest(key, _OPTIONS)}")
+    master = f"spark://{_address(url)}" if url.host else options.get("master")
+    if master and master.startswith("local"):
+        config = on_this_machine(folder / options.get("folder", "abnet-spark")) | config
+    builder = SparkSession.builder.appName("abnet").enableHiveSupport().config(map=config)
+    yield (builder.master(master) if master else builder).getOrCreate().newSession()
+
+
+@contextmanager
+def _remote(url: sa.URL, options: dict[str, str], config: dict[str, Any]) -> Iterator[SparkSession]:
+    """Spark's client waits ten minutes for a server, which is right only in the midst of a job."""
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+
+    if not url.host:
+        raise SpecError("Name the Spark Connect server, as in sc://host:15002.")
+    given = "".join(f";{key}={value}" for key, value in options.items() if key not in _OPTIONS)
+    has_others = _CONNECT_MODE in os.environ
+    session = SparkSession.builder.remote(f"sc://{_address(url)}/{given}").create()
+    client, usual = session.client, session.client.get_retry_policies()
+    try:
+        client.set_retry_policies([DefaultPolicy(max_retries=FIRST_RETRIES)])
+        try:
+            session.conf.get("spark.sql.session.timeZone")
+        except PySparkException as error:
+            cause = re.sub(r'(?s).*\tdetails = "([^\n]*)".*', r"\1", str(error))
+            raise ConnectionError(f"{_address(url)} gave no session: {cause}") from None
+        client.set_retry_policies(usual)
+        for key, value in config.items():
+            with suppress(AnalysisException):  # One that the server fixed when it started.
+                session.conf.set(key, value)
+        yield session
+    finally:
+        client.set_retry_policies([])
+        if has_others:  # Stopping could end a local server of the user's.
+            client.close()
+        else:
+            session.stop()
+            del os.environ[_CONNECT_MODE]
+
+
+def _address(url: sa.URL) -> str:
+    return f"{url.host}:{url.port}" if url.port else str(url.host)
 
 
 def on_this_machine(folder: Path) -> dict[str, str]:
