@@ -1,10 +1,11 @@
 """The trial, with designs made on Spark beside those made on one machine.
 
-python -m benchmarks.spark_trial [--graphs NAME ...] [--seeds 1] [--draws 20]
+python -m benchmarks.spark_trial [--graphs NAME ...] [--seeds 1] [--draws 60]
 """
 
 import argparse
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,58 +24,77 @@ from abnet.jobs.state.store import run_job
 from abnet.simulation.outcomes import SHAPES, World
 from benchmarks.data import real_graph
 from benchmarks.scale import write_spec
-from benchmarks.trial import SIZES, SPARSE, geometric_mean
+from benchmarks.spark_server import QUICK, classic_spark
+from benchmarks.trial import SIZES, SPARSE
+
+RESAMPLES = 1000
 
 
-def design_on_spark(graph: Graph, seed: int, folder: Path) -> Design:
+def design_on_spark(graph: Graph, seed: int, folder: Path, url: str) -> Design:
     """What `abnet assign` freezes, read back from the warehouse."""
     ids, ties = graph.user_ids.to_numpy(zero_copy_only=False), graph.ties.tocoo()
     pd.DataFrame({"src": ids[ties.row], "dst": ids[ties.col]}).to_parquet(folder / "edges.parquet")
     graph.attributes.assign(user_id=ids).to_parquet(folder / "users.parquet")
     name = f"{graph.user_count} users, seed {seed}"
-    spec = load_spec(write_spec(folder, name=name, seed=seed, engine="spark://?master=local[2]"))
+    spec = load_spec(write_spec(folder, name=name, seed=seed, engine=url))
     purity = assign(spec).design["purity"]
     drawn = run_job(spec, lambda store: stored_assignment(store, load_experiment(store, name), 1))
     parts = drawn.cluster, drawn.community, drawn.block
     return Design(graph, design_options(spec), *parts, purity, baseline="before")
 
 
-def errors(world: World, design: Design, seed: int, draws: int) -> pd.Series:
-    """RMSE over the true effect for each size of it, as a geometric mean over the shapes."""
-    effects = {name: world.effect(shape, 1.0) for name, shape in list(SHAPES.items())[1:]}
+def squared_errors(world: World, design: Design, seed: int, draws: int) -> np.ndarray:
+    """(draws, sizes, shapes) relative to the true effect. Every design meets the same noise."""
+    effects = [world.effect(shape, 1.0) for shape in list(SHAPES.values())[1:]]
+    truth = np.repeat(list(SIZES.values()), len(effects))
+    metrics = [abnet.Mean(str(number), before="before") for number in range(len(truth))]
     random, ids, found = np.random.default_rng([seed, 1]), design.graph.user_ids.to_pandas(), []
     for draw in range(draws):
         assignment, untreated = design.assign(f"trial {seed} {draw}"), world.untreated(random)
-        gains = {name: effect(assignment.arm == 1) for name, effect in effects.items()}
-        columns = {f"{s} {n}": untreated + SIZES[s] * gains[n] for s in SIZES for n in gains}
+        gains = [effect(assignment.arm == 1) for effect in effects] * len(SIZES)
+        columns = {m.name: untreated + t * g for m, t, g in zip(metrics, truth, gains, strict=True)}
         outcomes = pd.DataFrame({"user_id": ids, **columns})
-        rows = abnet.analyze(assignment, outcomes, list(columns), permutations=0).effects
-        found.append(rows[rows.is_primary & rows.community.isna()].set_index("metric").estimate)
-    estimates = pd.concat(found, axis=1)
-    size = estimates.index.str.split().str[0]
-    relative = estimates.div(size.map(SIZES), axis=0) - 1
-    return ((relative**2).mean(axis=1) ** 0.5).groupby(size).agg(geometric_mean)
+        rows = abnet.analyze(assignment, outcomes, metrics, permutations=0).effects
+        overall = rows[rows.is_primary & rows.community.isna()].set_index("metric").estimate
+        found.append(overall[list(columns)].to_numpy() / truth - 1)
+    return np.reshape(np.square(found), (draws, len(SIZES), -1))
+
+
+def log_ratios(ours: np.ndarray, theirs: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(1 + resamples, sizes) of RMSE, as a mean over the shapes. The first row is the real one."""
+    draws = len(ours)
+    chosen = np.vstack([np.arange(draws), random.integers(draws, size=(RESAMPLES, draws))])
+    return np.log(ours[chosen].mean(axis=1) / theirs[chosen].mean(axis=1)).mean(axis=2) / 2
+
+
+def describe(logs: np.ndarray) -> str:
+    low, high = np.exp(np.quantile(logs[1:], [0.025, 0.975], axis=0))
+    figures = zip(SIZES, np.exp(logs[0]), low, high, strict=True)
+    return ", ".join("{} {:.2f} ({:.2f} to {:.2f})".format(*each) for each in figures)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", nargs="+", default=SPARSE)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--draws", type=int, default=60)
     arguments = parser.parse_args()
-    ratios = []
-    with TemporaryDirectory() as folder:
-        for name in arguments.graphs:
-            for seed in range(arguments.seeds):
-                world = World.draw(real_graph(name), np.random.default_rng([seed, 0]))
-                graph = replace(world.graph, attributes=pd.DataFrame({"before": world.before}))
-                local = abnet.design_experiment(graph, baseline="before", seed=seed)
-                spark = design_on_spark(graph, seed, Path(folder))
-                ours, theirs = (errors(world, d, seed, arguments.draws) for d in (spark, local))
-                ratios.append(ours / theirs)
-                print(f"{name}\n  Spark {spark}\n  local {local}", flush=True)
-                print("  error, Spark over local:", ratios[-1].round(2).to_dict(), flush=True)
-    print("All:", pd.DataFrame(ratios).apply(geometric_mean).round(2).to_dict())
+    cases = []
+    with TemporaryDirectory() as path, classic_spark(Path(path), "local[2]", QUICK) as url:
+        for name, seed in product(arguments.graphs, range(arguments.seeds)):
+            world = World.draw(real_graph(name), np.random.default_rng([seed, 0]))
+            graph = replace(world.graph, attributes=pd.DataFrame({"before": world.before}))
+            local = abnet.design_experiment(graph, baseline="before", seed=seed)
+            spark = design_on_spark(graph, seed, Path(path), url)
+            cases.append((name, seed, world, spark, local))
+            print(f"{name}\n  Spark {spark}\n  local {local}", flush=True)
+    print("Error, Spark over one machine, with a 95% bootstrap interval:", flush=True)
+    logs, random = [], np.random.default_rng(0)
+    for name, seed, world, *designs in cases:
+        ours, theirs = (squared_errors(world, each, seed, arguments.draws) for each in designs)
+        logs.append(log_ratios(ours, theirs, random))
+        print(f"  {name}, seed {seed}: {describe(logs[-1])}", flush=True)
+    print(f"  geometric mean: {describe(np.mean(logs, axis=0))}")
 
 
 if __name__ == "__main__":
