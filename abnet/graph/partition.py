@@ -91,7 +91,7 @@ def _singles(level: Level) -> np.ndarray:
 
 def _is_wasteful(level: Level, merges: int) -> bool:
     """Whether contracting would make another copy of a large graph, and gain little."""
-    tied = np.count_nonzero(np.diff(level.ties.indptr))
+    tied = int(np.count_nonzero(np.diff(level.ties.indptr)))
     if level.ties.nnz > 5_000_000:
         return merges < 0.1 * tied
     return tied > 100_000 and merges < 0.01 * tied
