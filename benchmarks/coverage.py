@@ -237,7 +237,7 @@ def few_clusters(draws: int, seed: int) -> dict[str, float]:
         frame = pd.DataFrame(
             {"user_id": range(len(cluster)), "cluster": cluster, "arm": arms[cluster]}
         )
-        spreads = {f"metric {k}": spread for k, spread in enumerate((0, 0.1, 0.3, 1) * 3)}
+        spreads = {f"metric_{k}": spread for k, spread in enumerate((0, 0.1, 0.3, 1) * 3)}
         for name, spread in spreads.items():
             frame[name] = spread * random.standard_normal(10)[cluster] + random.standard_normal(
                 len(cluster)
