@@ -12,10 +12,10 @@ from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from abnet.compiled import kernel
 from abnet.graph.graph import Graph
+from abnet.graph.ties import components
 
 BANDS = 3
 MAX_PULL = 10.0
@@ -98,10 +98,7 @@ def smallest_community(users: int) -> float:
 
 def _in_small_components(ties: csr_array) -> np.ndarray:
     """Nobody, if the graph is mostly made of them."""
-    # Symmetric ties make strong and weak components the same, and this way needs no transpose.
-    # It reads no weights, but would copy any that are not float64.
-    ones = with_weights(ties, np.broadcast_to(1.0, ties.nnz))
-    component = connected_components(ones, connection="strong")[1]
+    component = components(ties)
     size = np.bincount(component)[component]
     users = int(np.count_nonzero(size > 1))
     apart = (size > 1) & (size < smallest_community(users))

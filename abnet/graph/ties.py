@@ -64,6 +64,16 @@ def merge_edges(
     return ties, counts
 
 
+def components(ties: csr_array) -> np.ndarray:
+    """Each user's connected component, from 0. The ties must be symmetric."""
+    from scipy.sparse.csgraph import connected_components  # It loads scipy.linalg, slowly.
+
+    # Strong components are then the same as weak ones, and need no transpose. No weight is read,
+    # but any that are not float64 would be copied.
+    ones = csr_array((np.broadcast_to(1.0, ties.nnz), ties.indices, ties.indptr), ties.shape)
+    return connected_components(ones, connection="strong")[1]
+
+
 def multiply(ties: csr_array, values: np.ndarray) -> np.ndarray:
     """`ties @ values` in float64 on all threads, for a vector or a column of values each."""
     columns = np.ascontiguousarray(values, dtype=np.float64).reshape(len(values), -1)

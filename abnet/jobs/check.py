@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from scipy.sparse.csgraph import connected_components
 
 from abnet.analysis.outcomes import value_columns
 from abnet.design.affinity import require_eligible_friends
 from abnet.graph.frames import as_numbers
 from abnet.graph.graph import Graph
+from abnet.graph.ties import components
 from abnet.graph.traits import encode_traits
 from abnet.jobs.assign import checked_state
 from abnet.jobs.designing.inputs import read_graph
@@ -80,7 +80,7 @@ def _noted_if_absent(source: str, notes: list[str]) -> Iterator[None]:
 
 def _profile(graph: Graph) -> dict[str, Any]:
     degree, eligible = graph.degree[graph.eligible], graph.eligible
-    components, component = connected_components(graph.ties, directed=graph.directed)
+    sizes = np.bincount(components(graph.mutual_ties))
     friends = graph.friends_mean(eligible)[eligible][degree > 0]
     return {
         "users": graph.user_count,
@@ -94,8 +94,8 @@ def _profile(graph: Graph) -> dict[str, Any]:
         "max_degree": int(degree.max()),
         "without_friends": int((degree == 0).sum()),
         "eligible_friends_share": float(friends.mean()) if len(friends) else None,
-        "components": components,
-        "largest_component_share": float(np.bincount(component).max() / graph.user_count),
+        "components": len(sizes),
+        "largest_component_share": float(sizes.max() / graph.user_count),
         "edge_rows": asdict(graph.counts),
         "users_without_id": graph.users_without_id,
     }
