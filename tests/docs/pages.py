@@ -112,7 +112,7 @@ def _command(line, runs):
         case ["make", *targets]:
             rules = re.findall(r"^([\w -]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
             assert set(targets) <= set(" ".join(rules).split()), line
-        case [_, "-m", module, *_] if module.startswith("benchmarks."):
+        case [_, "-m", module, *_] if module.partition(".")[0] == "benchmarks":
             assert importlib.util.find_spec(module), line
         case [_, "-m", "venv" | "pip" | "pytest", *_]:
             pass
