@@ -178,8 +178,23 @@ class _Queries:
         self.parts.append(Part(source, list(columns), self.reader.stage(relation, query)))
         for metric in metrics:
             if is_of_events(metric):
-                windows = {"value": during, "before": None if before_columns(metric) else earlier}
+                windows = {
+                    ("value", number): when
+                    for number, when in self._windows(clock, metric, during).items()
+                }
+                if earlier is not None and not before_columns(metric):
+                    windows["before", _WINDOW] = earlier
                 self._add_histograms(relation, user, metric, windows, source)
+
+    def _windows(
+        self, clock: Clock | None, metric: SpecMetric, during: Expression
+    ) -> dict[int, Expression]:
+        """The window, and each period that asks for the metric."""
+        return {_WINDOW: during} | {
+            number: clock.within(period.window)
+            for number, period in enumerate(self.estimand.periods, 1)
+            if clock and metric in period.metrics
+        }
 
     def _totals(
         self,
@@ -191,11 +206,7 @@ class _Queries:
     ) -> dict[str, Expression]:
         """A metric's columns in the window, in each period that asks for it, and before."""
         self.fields[metric.name, _WINDOW]["missing"] = metric.missing or "zero"
-        windows = {_WINDOW: during} | {
-            number: clock.within(period.window)
-            for number, period in enumerate(self.estimand.periods, 1)
-            if clock and metric in period.metrics
-        }
+        windows = self._windows(clock, metric, during)
         columns = {
             self._name(measure, measure.key, number): measure.aggregate(relation, when)
             for measure in measures_of(metric)
@@ -214,21 +225,20 @@ class _Queries:
         relation: Relation,
         user: Expression,
         metric: SpecMetric,
-        windows: dict[str, Expression | None],
+        windows: dict[tuple[str, int], Expression],
         source: RowSource,
     ) -> None:
         assert isinstance(metric, Quantile)
         measure = Measure(metric, "value")
         self.fields[metric.name, _WINDOW]["missing"] = None
-        for key, when in windows.items():
-            if when is not None:
-                chosen = sa.and_(when, relation.condition(metric.where)) if metric.where else when
-                query = histogram_by_user(relation, user, measure.column, chosen, metric.quantile)
-                names, rows = (
-                    [USER_ID, self._name(measure, key)],
-                    self.reader.stage(relation, query),
-                )
-                self.parts.append(Part(source, names, rows, is_histogram=True))
+        for (key, number), when in windows.items():
+            chosen = sa.and_(when, relation.condition(metric.where)) if metric.where else when
+            query = histogram_by_user(relation, user, measure.column, chosen, metric.quantile)
+            names, rows = (
+                [USER_ID, self._name(measure, key, number)],
+                self.reader.stage(relation, query),
+            )
+            self.parts.append(Part(source, names, rows, is_histogram=True))
 
     def _label(self, relation: Relation, metrics: list[SpecMetric]) -> str:
         taken = [part.source.name for part in self.parts]

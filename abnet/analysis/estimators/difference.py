@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abnet.analysis.estimators.protocol import Estimate, Estimator, ScopeSums
+from abnet.analysis.estimators.protocol import ClusterErrors, Estimate, Estimator, ScopeSums
 
 
 class Difference(Estimator):
@@ -23,7 +23,9 @@ class Difference(Estimator):
 
     def solve(self, sums: ScopeSums) -> list[Estimate] | None:
         total = sums.scores.outcome[:, sums.outcome]
-        return compare_arms(sums.arm, sums.scores.users, total, sums.arm_count)
+        return compare_arms(
+            sums.arm, sums.scores.users, total, sums.arm_count, cluster=sums.scores.clusters
+        )
 
 
 class Adjusted(Estimator):
@@ -39,7 +41,9 @@ class Adjusted(Estimator):
             each[:, sums.outcome] * sums.weight for each in (scores.outcome, *moments)
         )
         size = scores.users * sums.weight
-        return compare_arms(sums.arm, size, total, sums.arm_count, CovariateSums(*covariate))
+        return compare_arms(
+            sums.arm, size, total, sums.arm_count, CovariateSums(*covariate), scores.clusters
+        )
 
 
 class CovariateSums(NamedTuple):
@@ -56,10 +60,11 @@ def compare_arms(
     total: np.ndarray,
     arm_count: int,
     covariate: CovariateSums | None = None,
+    cluster: np.ndarray | None = None,
 ) -> list[Estimate] | None:
     """Each treatment less the control, from clusters' arms, sizes and outcome totals.
 
-    None if an arm has fewer than two clusters.
+    None if an arm has fewer than two clusters. `cluster` numbers them, if their places do not.
     """
     used = np.flatnonzero((size > 0) & (arm >= 0))
     arm, size, total = arm[used], size[used], total[used]
@@ -95,7 +100,7 @@ def compare_arms(
         return _apply(scale, np.array([contrast[arm], np.full(len(arm), contrast[-1])]))
 
     control = (adjusted(levels[0]) * score).sum(axis=0)
-    estimates = []
+    estimates, numbers = [], used if cluster is None else cluster[used]
     for treatment in range(1, arm_count):
         weights = adjusted(levels[treatment] - levels[0])
         errors = (weights * score).sum(axis=0)
@@ -107,6 +112,7 @@ def compare_arms(
                 float(means[0]),
                 float(control @ control + explained),
                 float(control @ errors),
+                errors=ClusterErrors(numbers, errors, control),
             )
         )
     return estimates

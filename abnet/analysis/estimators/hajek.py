@@ -28,4 +28,4 @@ class Hajek(Estimator):
             weights, squares = np.bincount(arm, weight), np.bincount(arm, scores.hajek_squares)
             if (np.round(sums.tail * weights**2, 6) < FEWEST_VALUES * squares).any():
                 return None
-        return compare_arms(sums.arm, weight, total, sums.arm_count)
+        return compare_arms(sums.arm, weight, total, sums.arm_count, cluster=scores.clusters)

@@ -1,6 +1,6 @@
 """What an estimator is given, what it returns, and what it must say of itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -10,6 +10,18 @@ if TYPE_CHECKING:
     from abnet.analysis.prepare.sums import Scores
 
 TOO_FEW = "There are fewer than two clusters with outcomes in an arm."
+
+
+@dataclass(frozen=True)
+class ClusterErrors:
+    """Each cluster's term in an estimate's sampling error. Their products, summed over clusters,
+    give its covariance with an estimate from other days."""
+
+    cluster: np.ndarray
+    """The number of each term's cluster. A cluster may have several terms, which add up."""
+    effect: np.ndarray
+    control: np.ndarray
+    """The same for the mean with nobody treated."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,8 @@ class Estimate:
     """Between `value` and `control`."""
     outward: float = 0.0
     """What `variance` lacks for the end of the interval that is far from zero."""
+    errors: ClusterErrors | None = field(default=None, compare=False, repr=False)
+    """What they leave of `variance` is taken to be shared with every other estimate."""
 
     def ends(self) -> tuple[float, float]:
         """The variances behind the interval's lower and upper ends."""

@@ -6,6 +6,7 @@ import pandas as pd
 
 from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.health.account import with_accounts
+from abnet.analysis.metrics import is_of_events
 from abnet.analysis.results import Results, worst_first
 from abnet.experiment.backend import Backend
 from abnet.experiment.measurement import checks
@@ -24,6 +25,8 @@ def measure(
     spec, cohort, plan = backend.spec, subjects.cohort, subjects.options
     reader = OutcomeReader(spec.outcomes, backend.open, spec.utc_offset, cohort.stage)
     doubt = doubt_pre_period(spec, backend.store.warehouse, cohort.assignment, window)
+    # A quantile of events would take a query for each day.
+    over_time = over_time and not is_of_events(spec.metrics[0])
     periods = tuple(Period(each, spec.metrics[:1]) for each in window.milestones() if over_time)
     asked = Estimand(spec.metrics, window.bounds, None if doubt else window.before, periods=periods)
     outcomes = reader.read(asked)

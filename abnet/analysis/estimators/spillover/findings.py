@@ -39,7 +39,10 @@ def summarize(
     shared, weights = errors.variance * errors.control_share, errors.weights
     fields = [errors.effects, errors.variance, errors.df, weights @ control]
     fields += [shared + weights**2 @ control_variance, -shared, errors.outward]
-    overall, *strata = (Estimate(*row) for row in np.transpose(fields).tolist())
+    overall, *strata = (
+        replace(Estimate(*row), errors=errors.by_cluster(number))
+        for number, row in enumerate(np.transpose(fields).tolist())
+    )
     separate = errors.plain_variance[1:].copy()
     if not errors.has_graph:
         return Findings(overall, strata, separate, {}, np.nan, 1.0)

@@ -14,6 +14,7 @@ from typing import Self
 
 import numpy as np
 
+from abnet.analysis.estimators.protocol import ClusterErrors
 from abnet.analysis.estimators.spillover.averaging import ShapeError
 from abnet.analysis.estimators.spillover.regression import ExposureFit, fit_spillover
 from abnet.analysis.prepare.exposure import Allocation
@@ -102,6 +103,7 @@ class EffectErrors:
         self.weights = weights = np.vstack([fit.share, np.eye(len(fit.share))])
         spent = np.sqrt(fit.users / np.maximum(fit.users - fit.plain.controls, 1))
         own = sums.by_influence * cells.jackknife * spent[cells.stratum]
+        self._cells, self._own = cells, own
         self.plain_variance = cells.squares(own, fit.share)
         leverage = _leverage(cells, sums) * ((cells.arm == 0) | (cells.arm == treatment + 1))
         whole, control = (
@@ -135,6 +137,13 @@ class EffectErrors:
         """What `variance` lacks for the other end."""
         moves = self.fit.unseen
         return np.maximum(self._far(moves) - self._near(moves, self.effects), 0)
+
+    def by_cluster(self, row: int) -> ClusterErrors:
+        """The terms of the plain effect's error, for one row of the arrays."""
+        cells = self._cells
+        chosen = cells.stratum == row - 1 if row else slice(None)
+        effect = self._own[chosen] * self.weights[row, cells.stratum[chosen]]
+        return ClusterErrors(cells.cluster[chosen], effect, -effect * (cells.arm[chosen] == 0))
 
     def part_variance(self, value: float, moves: np.ndarray, *, has_plain: bool) -> float:
         """Of a part of the global effect, in which `moves` (K, F) multiply the slopes.
