@@ -5,10 +5,11 @@ its pre-period values become covariates: they predict best when they are treated
 These methods are for the analysis, and their underscores keep them out of a caller's `help()`.
 """
 
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Iterable, Mapping, Set
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from abnet.analysis.linearize.linearized import Linearized, Observed, Sample, find_cap, number_text
 from abnet.analysis.linearize.quantiles import excess_above, linearize_quantile
@@ -19,6 +20,20 @@ from abnet.options import Options
 PANEL_METRICS = 10
 """Cross-products grow with the square of a panel's width, so many metrics make several."""
 Covariates = dict[str, np.ndarray]
+
+
+def _one_or_several(value: Any) -> Any:
+    """A list of one is that column, so that both spellings make the same analysis plan."""
+    if value is None or isinstance(value, str):
+        return value
+    is_list = isinstance(value, Iterable) and not isinstance(value, Mapping | Set)
+    names = list(value) if is_list else []
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise ValueError("expected a column's name, or a list of them, as in [a, b]")
+    return names[0] if len(names) == 1 else tuple(names)
+
+
+Columns = Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_or_several)]
 
 
 class Metric(Options):
@@ -67,8 +82,9 @@ class Mean(Metric):
 
     value: str | None = None
     """The column of outcomes; by default the metric's name."""
-    before: str | None = None
-    """The column of pre-period values, in the outcomes or the users."""
+    before: Columns = None
+    """The column of pre-period values, in the outcomes or the users. Or a list: that column
+    first, then others that predict the outcome, such as earlier weeks."""
     winsorize: float | None = Field(default=None, gt=0.5, lt=1)
     """Cap values at this quantile of all arms together, such as 0.99. Where most users have
     zero, it is the quantile of the values above zero."""
@@ -106,9 +122,10 @@ class Ratio(Metric):
     """The column whose sum is divided."""
     denominator: str
     """The column whose sum it is divided by."""
-    before_numerator: str | None = None
-    """The numerator's column of pre-period values, in the outcomes or the users."""
-    before_denominator: str | None = None
+    before_numerator: Columns = None
+    """The numerator's column of pre-period values, in the outcomes or the users, or a list that
+    begins with it."""
+    before_denominator: Columns = None
     """The same for the denominator."""
 
     def _as_mean(self, observed: Observed, group: np.ndarray) -> Linearized:
@@ -131,8 +148,9 @@ class Quantile(Metric):
     """Which quantile: 0.5 is the median."""
     value: str | None = None
     """The column of outcomes; by default the metric's name."""
-    before: str | None = None
-    """The column of pre-period values, in the outcomes or the users."""
+    before: Columns = None
+    """The column of pre-period values, in the outcomes or the users. Or a list: that column
+    first, then others that predict the outcome, such as earlier weeks."""
     of: Literal["users", "events"] | None = None
     """Whether each user counts once, or each event does. With one row per user, users."""
 
@@ -171,5 +189,17 @@ def value_columns(metric: Metric) -> list[str]:
     return [getattr(metric, field) or metric.name for field in metric.inputs]
 
 
+def before_by_input(metric: Metric) -> dict[str, tuple[str, ...]]:
+    """For each of the metric's inputs, its pre-period column and then its further history."""
+    named = {key: getattr(metric, field) or () for key, field in metric.inputs.items()}
+    return {key: (names,) if isinstance(names, str) else names for key, names in named.items()}
+
+
 def before_columns(metric: Metric) -> list[str]:
-    return [name for field in metric.inputs.values() if (name := getattr(metric, field))]
+    """Every column from before the experiment, once each and in order."""
+    return list(dict.fromkeys(name for names in before_by_input(metric).values() for name in names))
+
+
+def pre_period_columns(metric: Metric) -> list[str]:
+    """Of `before_columns`, the first for each input: the metric's own earlier value."""
+    return [names[0] for names in before_by_input(metric).values() if names]

@@ -147,7 +147,7 @@ def _health(
         health.dominant_cluster(sizes, assignment.graph.everyone.total(reach) * (sizes > 0)),
     ]
     before = dict(zip(traits.names, traits.matrix.T, strict=True))
-    before |= {name: values for each in measured for name, values in each.before.items()}
+    before |= {name: values for each in measured for name, values in each.pre_period.items()}
     if before:
         checks.append(health.balance(assignment, allocation, before))
     dropping = [each for each in measured if each.metric.missing == "drop"]

@@ -120,7 +120,7 @@ class Cohort(ABC):
 
     def accounts(self, outcomes: Outcomes) -> list[Account]:
         """What became of the rows of each source."""
-        parts = (part for part in outcomes.parts if not part.is_histogram)
+        parts = (part for part in outcomes.parts if part.is_counted)
         return [account(part.source, self.ledger(part), self.assignment.arms) for part in parts]
 
     @abstractmethod

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from abnet.analysis.metrics import is_of_events
+from abnet.analysis.metrics import before_columns, is_of_events
 from abnet.errors import SpecError
 from abnet.sources.relations import Relation
 from abnet.spec.experiment import OptionalSource, OutcomesSource, SpecMetric
@@ -74,6 +74,12 @@ def group_by_source(
 
 def measures_of(metric: SpecMetric) -> list[Measure]:
     return [Measure(metric, key) for key in metric.inputs]
+
+
+def automatic_measures(metrics: Sequence[SpecMetric]) -> list[Measure]:
+    """Those whose earlier totals are taken from the events, if the events are timed."""
+    chosen = (each for each in metrics if not before_columns(each) and not is_of_events(each))
+    return [measure for metric in chosen for measure in measures_of(metric)]
 
 
 def wants_events(metric: SpecMetric) -> bool:

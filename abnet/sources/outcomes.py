@@ -16,6 +16,7 @@ from abnet.analysis.prepare.events import gather_events
 from abnet.errors import DataError
 from abnet.graph.ids import as_text, locate
 from abnet.graph.users import UserRows, read_user_rows
+from abnet.sources.history import bins_by_user
 from abnet.sources.measures import USER_ID
 from abnet.sources.spans import Span
 
@@ -30,8 +31,17 @@ class Part:
     """An Arrow table, unless a backend has staged them elsewhere."""
     is_histogram: bool = False
     """If so, its rows are an id, a value and a count, of events that another part accounts for."""
+    bins: int = 0
+    """If any, its rows are an id, a bin of history and totals, and `names` has each bin's."""
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it ends with the source's counts of rows."""
+        return not (self.is_histogram or self.bins)
 
     def by_user(self) -> UserRows:
+        if self.bins:
+            return bins_by_user(self._ids, self.rows, self.names[1:], self.bins)
         if self.is_histogram:
             ids = self._ids
             users = pc.unique(ids).drop_null()
@@ -76,7 +86,7 @@ class Outcomes:
         positions = [locate(user_ids, rows.ids) for rows in found]
         has_row = np.full(len(user_ids), any(part.source.is_events for part in self.parts))
         for part, rows, where in zip(self.parts, found, positions, strict=True):
-            if len(rows.ids) and (where < 0).all():
+            if len(rows.ids) and not part.bins and (where < 0).all():
                 raise no_match(part.source.name, rows.ids[0].as_py(), user_ids[0].as_py())
             has_row |= where >= 0
         columns = {USER_ID: user_ids.filter(has_row)}

@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 import sqlalchemy as sa
 
 from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.health.ledger import RowSource
-from abnet.analysis.metrics import Metric, Quantile, before_columns, is_of_events
+from abnet.analysis.metrics import Metric, Quantile, before_by_input, before_columns, is_of_events
 from abnet.errors import SpecError
 from abnet.sources.counts import count_unmet, grouped_id, require_row_per_user, row_counts
 from abnet.sources.histograms import histogram_by_user
+from abnet.sources.history import HistoryBins
 from abnet.sources.measures import (
     USER_ID,
     Measure,
+    automatic_measures,
     group_by_source,
     is_timed,
     measures_of,
@@ -39,6 +41,8 @@ from abnet.warehouse.protocol import Expression, Warehouse
 
 Opener = Callable[[OptionalSource, Sequence[str]], AbstractContextManager[Relation]]
 Stage = Callable[[Relation, sa.Select[Any]], Any]
+OTHER_METRICS = 10
+"""The most columns of other metrics in a metric's history. A judgement: the first matter most."""
 _WINDOW = 0
 """Columns are kept by period: the estimand's own window, and then each of its `periods`."""
 
@@ -61,7 +65,8 @@ class OutcomeReader:
         )
 
     def read(self, estimand: Estimand[SpecMetric]) -> Outcomes:
-        """Events in the estimand's pre-period adjust each metric that names no `before`."""
+        """A metric of timed events that names no `before` is given these, in order: its total in
+        the estimand's pre-period, its totals in `history.BINS`, and the others' pre-periods."""
         queries = _Queries(self, estimand)
         groups = group_by_source(estimand.metrics, self.source)
         for (source, user_id, time), metrics in groups.items():
@@ -84,6 +89,8 @@ class _Queries:
         self.pre_period: Window | None = None
         self.fields: dict[tuple[str, int], dict[str, Any]] = defaultdict(dict)
         """For each metric and period, the fields that point it at the parts' columns."""
+        self.history: dict[tuple[str, str], list[str]] = {}
+        """For each metric and `before` field that events fill, the pre-period and the bins."""
 
     def add(
         self, relation: Relation, user_id: str, time: str | None, metrics: list[SpecMetric]
@@ -108,6 +115,9 @@ class _Queries:
                 if (own := self.fields.get((metric.name, number)))
             )
 
+        for (name, key), own in self.history.items():
+            others = [columns[0] for (other, _), columns in self.history.items() if other != name]
+            self.fields[name, _WINDOW][key] = (*own, *others[:OTHER_METRICS])
         periods = (
             Period(period.window, pointed(period.metrics, number))
             for number, period in enumerate(self.estimand.periods, 1)
@@ -132,9 +142,14 @@ class _Queries:
         columns = {USER_ID: grouped_id(relation, user_id)}
         for measure in (measure for metric in metrics for measure in measures_of(metric)):
             columns[self._name(measure, measure.key)] = relation.number(measure.column)
-            before = getattr(measure.metric, measure.before_key)
-            if before and relation.has(before):
-                columns[self._name(measure, measure.before_key)] = relation.number(before)
+            names = list(before_by_input(measure.metric)[measure.key])
+            for place, before in enumerate(names):
+                if relation.has(before):
+                    names[place] = measure.name_for(
+                        measure.before_key + f", {before}" * (place > 0)
+                    )
+                    columns[names[place]] = relation.number(before)
+            self.fields[measure.metric.name, _WINDOW][measure.before_key] = names or None
         conditions = [relation.condition(where)] if where else []
         require_row_per_user(relation, user_id, list(columns.values())[1:], conditions)
         unsent = {"filtered": count_unmet(relation, conditions[0] if where else None)}
@@ -176,6 +191,8 @@ class _Queries:
         credits_others = user_id != (self.reader.source.id if self.reader.source else USER_ID)
         source = RowSource(label, True, unsent, credits_others, tuple(conditions), periods)
         self.parts.append(Part(source, list(columns), self.reader.stage(relation, query)))
+        if clock and before and before.end:
+            self._add_history(relation, user, clock, before.end, metrics, source)
         for metric in metrics:
             if is_of_events(metric):
                 windows = {
@@ -218,7 +235,28 @@ class _Queries:
         for measure in measures_of(metric):
             self.zero_if_absent.append(name := self._name(measure, measure.before_key))
             columns[name] = measure.aggregate(relation, earlier)
+            self.history[metric.name, measure.before_key] = [name]
         return columns
+
+    def _add_history(
+        self,
+        relation: Relation,
+        user: Expression,
+        clock: Clock,
+        launch: datetime,
+        metrics: list[SpecMetric],
+        source: RowSource,
+    ) -> None:
+        measures = automatic_measures(metrics)
+        if not measures or not (bins := HistoryBins.before(launch, relation, clock)).count:
+            return
+        names = []
+        for measure in measures:
+            names += bins.names(measure)
+            self.history[measure.metric.name, measure.before_key] += bins.names(measure)
+        self.zero_if_absent += names
+        rows = self.reader.stage(relation, bins.query(relation, user, measures))
+        self.parts.append(Part(source, [USER_ID, *names], rows, bins=bins.count))
 
     def _add_histograms(
         self,

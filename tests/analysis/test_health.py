@@ -63,3 +63,14 @@ def test_a_small_cluster_whose_reach_dominates(clustered, run):
     frame = clustered([5] * 60)
     star = abnet.Graph.from_edges({"src": frame.user_id[1:], "dst": 0})
     assert status(run(frame, graph=star), "dominant_cluster") == "fail"
+
+
+def test_further_history_adjusts_but_only_the_first_column_is_checked(clustered, run, overall):
+    frame = clustered([5] * 100)
+    noise = np.random.default_rng(1).standard_normal((2, len(frame)))
+    frame = frame.assign(weak=noise[0], strong=frame.y + 0.3 * noise[1], uneven=frame.cluster % 2)
+    one, two = (run(frame, [Mean("y", before=names)]) for names in ("weak", ["weak", "strong"]))
+    errors = [overall(each, "adjusted").std_error[0] for each in (one, two)]
+    assert errors[1] < errors[0] / 2
+    for names, expected in ((["weak", "uneven"], "pass"), (["uneven", "weak"], "fail")):
+        assert status(run(frame, [Mean("y", before=names)]), "covariate_balance") == expected

@@ -110,6 +110,20 @@ def test_with_no_end_the_plan_is_for_an_early_look(workspace, events):
     assert "Setting `ends` to the end of day 14 would raise the chance to 80%" in answer.sentence
 
 
+def test_the_plan_adjusts_for_other_metrics_that_exist(workspace, events):
+    level = np.random.default_rng(1).gamma(2, 1, USERS)[events.user_id]
+    noisy = level + np.random.default_rng(2).normal(0, 1, len(events))
+    is_recent = events["at"] >= STARTS - pd.Timedelta(days=14)
+    workspace.put("events", events.assign(n=noisy * is_recent, visits=level))
+    keys = ENDED | {"analysis": {"estimator": "adjusted"}}
+    others = [{"name": "visits"}, {"name": "later", "table": "absent"}]
+    alone, helped = (
+        plan(workspace.spec(**keys | {"metrics": [{"name": "n"}, *more]})).plan.answer.effect
+        for more in ([], others)
+    )
+    assert helped < 0.8 * alone
+
+
 def test_days_that_disagree_with_the_end(workspace, events):
     early, late = (plan(workspace.spec(**ENDED, plan={"days": days})) for days in (7, 28))
     assert early.plan.answer.days == 7 and "Before `ends`" in early.plan.answer.sentence

@@ -386,6 +386,15 @@ def test_days_that_the_arms_touched_are_not_adjusted_for(lab, began):
     )
 
 
+def test_a_longer_history_that_the_arms_touched_is_not_adjusted_for(lab):
+    events = log(-112, lift_from=-50, spread=0.5)
+    paused = log(-112, lift=0, spread=0.5)
+    events = pd.concat([events[~events.day.between(-28, -1)], paused[paused.day.between(-28, -1)]])
+    results = run(lab, events, analysis={})
+    assert overall(results).estimate == pytest.approx(gap(events), abs=0.01)
+    assert "pre_period" in said(results, "warn") | said(results, "fail")
+
+
 def test_a_late_window_keeps_the_pre_period_before_the_start(lab):
     events = log(-56, lift_from=-28, spread=0.5)
     results = run(lab, events, starts=START - 28 * DAY, analysis={"since": START})

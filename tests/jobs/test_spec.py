@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -147,3 +148,13 @@ def test_a_metric_keeps_the_digest_that_frozen_plans_hold():
     given = Spec(name="a", graph={"table": "e"}, outcomes={"table": "o"}, metrics=metrics)
     stored_by_0_2 = {"x": "eed627c293b941e8", "r": "05186e91d8fd023e", "q": "c4aa943312ce3686"}
     assert analysis_plan(given).metrics == stored_by_0_2
+
+
+def test_one_before_column_is_the_same_plan_however_it_is_written(workspace):
+    def digest(before):
+        return analysis_plan(workspace.spec(metrics=[{"name": "y", "before": before}])).metrics["y"]
+
+    frozen = sha256(b'{"name":"y","before":"a"}').hexdigest()[:16]
+    assert digest("a") == digest(["a"]) == frozen != digest(["a", "b"])
+    with pytest.raises(SpecError, match="a column's name, or a list"):
+        digest([])

@@ -6,6 +6,7 @@ import pytest
 
 from abnet import DataError
 from abnet.analysis.estimand import Estimand, Window
+from abnet.analysis.metrics import before_columns
 from abnet.graph.ids import TEXT
 from abnet.sources.queries import OutcomeReader
 from abnet.spec.experiment import Spec
@@ -32,7 +33,13 @@ def load(warehouse, outcomes, *metrics, **windows):
 
 def values(found, name, key="value"):
     metric = next(metric for metric in found.metrics if metric.name == name)
-    return found.rows[getattr(metric, key)].to_pylist()
+    columns = getattr(metric, key)
+    return found.rows[columns if isinstance(columns, str) else columns[0]].to_pylist()
+
+
+def history(found, name, user=0):
+    metric = next(metric for metric in found.metrics if metric.name == name)
+    return [found.rows[column][user].as_py() for column in before_columns(metric)]
 
 
 @pytest.fixture
@@ -115,6 +122,44 @@ def test_the_day_of_a_midday_start_is_not_pre_period(warehouse):
     found = load(warehouse, EVENTS, {"name": "amount"}, **windows)
     assert (values(found, "amount")[0], values(found, "amount", "before")[0]) == (4, 1)
     assert found.spans["table events"].latest == START + 2 * DAY
+
+
+def test_history_is_the_pre_period_then_bins_then_other_metrics(warehouse, put):
+    days = [0, -0.01, -7, -7.01, -20, -20, -56, -112, -112.01, -3]
+    put("events", {
+        "user_id": [1] * 9 + [None],
+        "event_at": [START + n * DAY for n in days],
+        "amount": [1.0, 2, 4, 8, 16, 32, 64, 128, 256, 512],
+        "kind": ["a", "a", "b", "a", "a", "a", "b", "a", "a", "a"],
+    })  # fmt: skip
+    found = load(
+        warehouse,
+        EVENTS,
+        {"name": "amount"},
+        {"name": "kinds", "value": "kind", "aggregate": "distinct"},
+        {"name": "b", "where": "kind = 'b'", "aggregate": "any"},
+        {"name": "named", "value": "amount", "before": ["x", "y"]},
+        {"name": "median", "value": "amount", "of": "events"},
+        before=(START - 10 * DAY, START),
+    )
+    assert history(found, "amount") == [14, 6, 8, 48, 64, 128, 2, 1]
+    assert history(found, "kinds") == [2, 2, 1, 1, 1, 1, 14, 1]
+    assert history(found, "b") == [1, 1, 0, 0, 1, 0, 14, 2]
+    assert history(found, "amount", user=2) == [0] * 8
+    assert [before_columns(each) for each in found.metrics[3:]] == [["x", "y"], ["median (before)"]]
+
+
+def test_history_has_no_week_that_holds_the_launch_and_no_bin_before_the_table(warehouse, put):
+    weeks = [START + (7 * n - 3) * DAY for n in range(-3, 2)]
+    put("events", {"user_id": [1] * 25, "event_at": weeks * 5, "amount": [1, 2, 4, 8, 16] * 5})
+    assert history(load(warehouse, EVENTS, {"name": "amount"}), "amount") == [20, 20, 10, 5]
+
+
+def test_a_list_of_earlier_columns_comes_from_the_outcomes_or_the_users(warehouse, put):
+    put("totals", {"user_id": ["1"], "spend": [3], "may": [1], "march": [2]})
+    found = load(warehouse, {"table": "totals"}, {"name": "spend", "before": ["may", "x", "march"]})
+    first, second, third = found.metrics[0].before
+    assert (found.rows[first][0].as_py(), second, found.rows[third][0].as_py()) == (1, "x", 2)
 
 
 def test_a_half_loaded_day_shows_in_the_span(warehouse, put):

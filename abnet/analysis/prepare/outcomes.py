@@ -10,7 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from abnet.analysis.linearize.linearized import Linearized, Observed, Sample, Withheld
-from abnet.analysis.metrics import Covariates, Metric, before_columns, is_of_events, value_columns
+from abnet.analysis.metrics import (
+    Covariates,
+    Metric,
+    before_columns,
+    is_of_events,
+    pre_period_columns,
+    value_columns,
+)
 from abnet.analysis.prepare.events import events_of, gather_events, holds_events
 from abnet.design.assignment import Assignment
 from abnet.errors import DataError, suggest
@@ -42,6 +49,8 @@ class Measured:
     withheld: Withheld = field(default_factory=dict)
     tail: float | None = None
     """For a quantile, about what share of users have a value beyond it."""
+    pre_period: Covariates = field(default_factory=dict)
+    """Of `before`, those that are the metric's own earlier value, and not its further history."""
 
 
 @dataclass
@@ -115,7 +124,7 @@ class OutcomeTable:
         scopes = [arm]
         if is_grouped and not metric.is_linear:
             scopes.append(group[present].astype(np.int64) * len(arms) + arm)
-        before, *found = everyone.together(
+        (pre_period, before), *found = everyone.together(
             partial(self._before, metric, present, zeroed),
             *(partial(as_mean, labels) for labels in scopes),
         )
@@ -126,7 +135,15 @@ class OutcomeTable:
         withheld: Withheld = {(None, name): why for (_, name), why in found[0].withheld.items()}
         withheld |= found[-1].withheld
         return Measured(
-            metric, values[0], values[-1], dropped, zeroed, before, withheld, found[0].tail
+            metric,
+            values[0],
+            values[-1],
+            dropped,
+            zeroed,
+            before,
+            withheld,
+            found[0].tail,
+            pre_period,
         )
 
     def covariate(self, name: str, zeroed: np.ndarray) -> pd.Series | None:
@@ -156,18 +173,21 @@ class OutcomeTable:
             )
         return graph.attribute(name)
 
-    def _before(self, metric: Metric, present: np.ndarray, zeroed: np.ndarray) -> Covariates:
+    def _before(
+        self, metric: Metric, present: np.ndarray, zeroed: np.ndarray
+    ) -> tuple[Covariates, Covariates]:
+        """The covariates from the metric's pre-period columns, and from all its earlier columns."""
         names = before_columns(metric)
         everyone = self.assignment.graph.everyone
         for name in set(names) & set(value_columns(metric)):
             raise DataError(f"Metric {metric.name!r} uses {name!r} as its own pre-period value.")
+        found: dict[str, Covariates] = {}
         for name in filter(self._has_events, names):
             earlier = self._events(name, np.ones(len(present), bool))
-            return metric._from_earlier_events(name, earlier, len(present), everyone)
-        series = {name: self.covariate(name, zeroed) for name in names}
+            found[name] = metric._from_earlier_events(name, earlier, len(present), everyone)
+        series = {name: self.covariate(name, zeroed) for name in names if name not in found}
         if not names and (baseline := self.assignment.baseline):
             series = {baseline: self.assignment.graph.attribute(baseline)}
-        before: Covariates = {}
         for name, column in series.items():
             if column is None:
                 continue
@@ -175,10 +195,14 @@ class OutcomeTable:
             known = np.isfinite(values)
             if everyone.any(known & present):
                 values = np.where(known, values, np.nan)
-                before |= metric._from_earlier_values(
+                found[name] = metric._from_earlier_values(
                     name, values, values[known & present], everyone
                 )
-        return before
+
+        def joined(columns: list[str]) -> Covariates:
+            return {key: each for name in columns for key, each in found.get(name, {}).items()}
+
+        return joined(pre_period_columns(metric) or [*series]), joined(names or [*series])
 
     def _numbers(self, name: str) -> np.ndarray:
         if name not in self.columns.column_names:

@@ -1,17 +1,21 @@
 """The main metric before the experiment, which a plan takes its noise from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from math import ceil
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.health.volume import thin_days
+from abnet.analysis.metrics import Metric, before_by_input, before_columns, is_of_events
 from abnet.graph.graph import Graph
-from abnet.sources.outcomes import Outcomes
+from abnet.sources.measures import group_by_source, is_timed
+from abnet.sources.outcomes import Outcomes, not_among
 from abnet.sources.queries import OutcomeReader
 from abnet.sources.spans import Span
 from abnet.sources.times import DAY, midnight
@@ -57,15 +61,15 @@ def _read_metric(spec: Spec, warehouse: Warehouse, graph: Graph, days: int) -> P
 def _from_events(
     spec: Spec, warehouse: Warehouse, graph: Graph, metric: SpecMetric, days: int
 ) -> Past | None:
-    """The latest sound days before the start, adjusted for as many days before those."""
+    """The latest sound days before the start, adjusted as the analysis will be, for the days
+    before those."""
     automatic = metric.model_copy(update=dict.fromkeys(metric.inputs.values()))
     reader, ids = OutcomeReader.of(spec, warehouse), graph.user_ids
 
     def load(end: datetime, days: int) -> Outcomes:
         start = end - days * DAY
-        return reader.read(
-            Estimand((automatic,), Window(start, end), Window(start - days * DAY, start))
-        )
+        asked = Estimand(metrics, Window(start, end), Window(start - days * DAY, start))
+        return reader.read(asked)
 
     end = _last_midnight(spec)
     whole = reader.read(Estimand((automatic,), Window(end - 2 * days * DAY, end)))
@@ -87,18 +91,47 @@ def _from_events(
     held = max((end - first).days, 1)
     # The analysis will have a pre-period, so a short history must provide one too.
     known = min(days, held // 2 if held >= FEWEST_TO_HALVE else held)
+    metrics = (automatic,) if before_columns(metric) else (automatic, *_predictors(spec, reader))
     outcomes = load(end, known)
     rows = outcomes.table(ids)
-    found: dict[str, Any] = {"metric": outcomes.estimand.metrics[0], "days": days}
+    main = outcomes.estimand.metrics[0]
+    if before_columns(metric):  # The analysis will adjust for those, and have no longer history.
+        main = _without_history(main)
+    found: dict[str, Any] = {"metric": main, "days": days}
     if known == days and spec.plan.unknown != "days":
         found |= {"history": rows}
     elif known == 1:
         found |= {"history": rows, "days": 1}
     else:
         lengths = {ceil(known / 4), ceil(known / 2)}
-        shorter = {length: load(end, length).table(ids) for length in lengths}
+        shorter = {length: _like(load(end, length).table(ids), rows) for length in lengths}
         found |= {"by_days": shorter | {known: rows}}
     return Past(found, tuple(notes), end)
+
+
+def _predictors(spec: Spec, reader: OutcomeReader) -> list[SpecMetric]:
+    """The other metrics whose pre-periods the analysis will take from events that exist."""
+    timed: list[SpecMetric] = []
+    for (source, user_id, time), metrics in group_by_source(spec.metrics, spec.outcomes).items():
+        with suppress(MissingTableError), reader.open(source, [user_id]) as relation:
+            timed += metrics * is_timed(relation, time, metrics)
+    return [
+        each
+        for each in spec.metrics[1:]
+        if each in timed and not before_columns(each) and not is_of_events(each)
+    ]
+
+
+def _like(rows: pa.Table, longest: pa.Table) -> pa.Table:
+    """A later window's history may lack an old bin, if there was a gap in the events."""
+    for name in not_among(longest.column_names, rows.column_names):
+        rows = rows.append_column(name, pa.array(np.zeros(len(rows))))
+    return rows
+
+
+def _without_history(metric: Metric) -> Metric:
+    firsts = {metric.inputs[key]: names[0] for key, names in before_by_input(metric).items()}
+    return metric.model_copy(update=firsts)
 
 
 def _faulty_days(span: Span) -> list[datetime]:
@@ -152,10 +185,12 @@ def _from_before_columns(
     spec: Spec, warehouse: Warehouse, graph: Graph, metric: SpecMetric
 ) -> Past:
     """The outcome column itself may already hold the experiment's effect, so it is never read."""
-    columns = {key: getattr(metric, before) for key, before in metric.inputs.items()}
-    if not all(columns.values()):
+    named = before_by_input(metric)
+    if not all(named.values()):
         return Past()
-    changes = (
+    columns = {key: names[0] for key, names in named.items()}
+    # The rest may overlap the first, or follow it, and would then seem to predict it.
+    changes: dict[str, Any] = (
         columns | dict.fromkeys(metric.inputs.values()) | {"missing": metric.missing or "drop"}
     )
     source = spec.outcomes

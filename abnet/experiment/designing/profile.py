@@ -78,7 +78,7 @@ def profile_sources(
 def _profile_outcomes(outcomes: Outcomes, graph: Graph, notes: list[str]) -> dict[str, Any]:
     rows = outcomes.table(graph.user_ids.filter(graph.eligible))
     outcomes.require_pre_period(graph.attributes)
-    for part in (part for part in outcomes.parts if not part.is_histogram):
+    for part in (part for part in outcomes.parts if part.is_counted):
         whole = ledger(graph, np.where(graph.eligible, 0, OUTSIDE), part.source, part.counted())
         check = account(part.source, partial(on_whole, whole), ["the experiment"]).check
         notes += [check.message] * (check.status != "pass")

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from pandas import Series
 
 from abnet.analysis.health.checks import ALARM, uneven
-from abnet.analysis.metrics import before_columns, is_of_events
 from abnet.analysis.prepare.exposure import Allocation
 from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
@@ -20,21 +19,26 @@ from abnet.experiment.phases import PhaseWindow
 from abnet.graph.frames import as_numbers
 from abnet.graph.ids import as_text, locate
 from abnet.sources.counts import grouped_id
-from abnet.sources.measures import group_by_source, is_timed, measures_of
+from abnet.sources.history import HistoryBins, bins_by_user
+from abnet.sources.measures import Measure, automatic_measures, group_by_source, is_timed
 from abnet.sources.relations import Relation, numbered, open_source
 from abnet.sources.times import DAY, Clock, open_clock
-from abnet.spec.experiment import Spec, SpecMetric
+from abnet.spec.experiment import Spec
 from abnet.warehouse.protocol import Warehouse
 
 DOUBT = 0.02
 """How often a sound pre-period is set aside, which costs only power."""
+HISTORY_DOUBT = 0.005
+"""The same for the bins of the longer history, which are tested apart so that their number does
+not blunt the test of the pre-period. A judgement."""
 LOOK_BACK = 365 * DAY
 
 
 def doubt_pre_period(
     spec: Spec, warehouse: Warehouse, assignment: Assignment, window: PhaseWindow
 ) -> Check | None:
-    """A check that does not pass if the arms differ in the pre-period, or came apart before it.
+    """A check that does not pass if the arms differ in the pre-period or in a bin of the longer
+    history, or came apart before the pre-period.
 
     A spec with `analysis.since` has said when its arms began.
     """
@@ -43,10 +47,10 @@ def doubt_pre_period(
     start, launch = window.before
     assert start is not None and launch is not None
     columns: dict[str, np.ndarray] = {}
+    bins: dict[str, np.ndarray] = {}
+    users = assignment.graph.user_ids
     for (source, user_id, time), metrics in group_by_source(spec.metrics, spec.outcomes).items():
-        automatic = [
-            each for each in metrics if not before_columns(each) and not is_of_events(each)
-        ]
+        automatic = automatic_measures(metrics)
         with open_source(source, warehouse, [user_id]) as relation:
             if not (automatic and time and is_timed(relation, time, metrics)):
                 continue
@@ -56,16 +60,20 @@ def doubt_pre_period(
             if (first := found[0][0].as_py()) is not None:
                 history = clock.moment(first), year[1] or launch
                 totals = _totals(relation, user_id, clock, automatic, history, launch - start)
-                columns |= _levels_and_changes(totals, assignment.graph.user_ids)
+                columns |= _levels_and_changes(totals, users)
+                bins |= _ranks(_binned(relation, user_id, clock, automatic, launch), users)
     coins = Allocation.of(assignment, list(range(len(assignment.arms))))
-    if not uneven(assignment, coins, columns, DOUBT):
+    if not (
+        uneven(assignment, coins, columns, DOUBT) or uneven(assignment, coins, bins, HISTORY_DOUBT)
+    ):
         return None
     return Check(
         "pre_period",
-        "fail" if uneven(assignment, coins, columns, ALARM) else "warn",
+        "fail" if uneven(assignment, coins, columns | bins, ALARM) else "warn",
         f"The arms already differed before `starts`, so the days from {start:%Y-%m-%d} to "
-        f"{launch:%Y-%m-%d} are not adjusted for. If the arms began earlier, set `starts` to that "
-        "day and `analysis.since` to the first day to count. If not, check the randomization.",
+        f"{launch:%Y-%m-%d} are not adjusted for, nor are earlier ones. If the arms began earlier, "
+        "set `starts` to that day and `analysis.since` to the first day to count. If not, check "
+        "the randomization.",
     )
 
 
@@ -73,7 +81,7 @@ def _totals(
     relation: Relation,
     user_id: str,
     clock: Clock,
-    metrics: list[SpecMetric],
+    measures: list[Measure],
     history: tuple[datetime, datetime],
     length: timedelta,
 ) -> pa.Table:
@@ -83,7 +91,6 @@ def _totals(
     late, early = map(
         clock.within, [(last - length, last), (first, min(first + length, last - length))]
     )
-    measures = [measure for metric in metrics for measure in measures_of(metric)]
     totals = [measure.aggregate(relation, when) for measure in measures for when in (late, early)]
     columns = numbered([grouped_id(relation, user_id), *totals])
     rows = relation.read(relation.select(*columns).where(late | early).group_by(columns[0]))
@@ -91,14 +98,31 @@ def _totals(
     return rows.rename_columns([user_id, *names])
 
 
-def _levels_and_changes(totals: pa.Table, user_ids: pa.Array) -> dict[str, np.ndarray]:
-    """Each late total, and that less what the early one predicts. Ranks keep a few heavy users
-    from hiding a shift."""
+def _binned(
+    relation: Relation, user_id: str, clock: Clock, measures: list[Measure], launch: datetime
+) -> pa.Table:
+    """An id, then each measure in each bin that the analysis would adjust for."""
+    bins = HistoryBins.before(launch, relation, clock)
+    if not bins.count:
+        return pa.table({user_id: pa.array([], pa.string())})
+    rows = relation.read(bins.query(relation, grouped_id(relation, user_id), measures))
+    names = [name for measure in measures for name in bins.names(measure)]
+    found = bins_by_user(as_text(rows[0], "An id column of the events"), rows, names, bins.count)
+    return found.columns.add_column(0, user_id, found.ids)
+
+
+def _ranks(totals: pa.Table, user_ids: pa.Array) -> dict[str, np.ndarray]:
+    """Ranks keep a few heavy users from hiding a shift."""
     row = locate(user_ids, as_text(totals[0], "An id column of the events"))
-    ranks = {
+    return {
         name: Series(np.append(as_numbers(totals[name], name), 0)[row]).fillna(0).rank().to_numpy()
         for name in totals.column_names[1:]
     }
+
+
+def _levels_and_changes(totals: pa.Table, user_ids: pa.Array) -> dict[str, np.ndarray]:
+    """The rank of each late total, and that less what the early one's predicts."""
+    ranks = _ranks(totals, user_ids)
     for late, early in zip(list(ranks)[::2], list(ranks)[1::2], strict=True):
         (_, covariance), (_, variance) = np.cov(ranks[late], ranks[early])
         ranks[early] = ranks[late] - ranks[early] * covariance / (variance or 1)
