@@ -3,6 +3,8 @@
 `workspace` is on DuckDB; `each_workspace` runs a test on every engine.
 """
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +24,21 @@ PEOPLE = pd.DataFrame({
     "school": SAMPLE.users.circle.map("school {}".format),
 })  # fmt: skip
 MEASURED = {"outcomes": {"table": "outcomes"}, "metrics": [{"name": "y"}]}
+STARTS = datetime(2026, 2, 1, tzinfo=UTC)
+RECENT = {
+    "users": {"table": "users"},
+    "outcomes": {"table": "events", "time": "at"},
+    "metrics": [{"name": "n"}],
+    "starts": STARTS,
+}
+
+
+def skewed_events():
+    """In the ten weeks before `STARTS`, most of them by a few users."""
+    random = np.random.default_rng(0)
+    user = np.repeat(np.arange(USERS), random.poisson(random.lognormal(1, 1.5, USERS)))
+    at = STARTS - pd.to_timedelta(random.integers(1, 70 * 86_400, len(user)), "s")
+    return pd.DataFrame({"user_id": user, "at": at, "n": 1})
 
 
 def stocked(folder, url):

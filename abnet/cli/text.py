@@ -100,6 +100,8 @@ def assigned(result: "Assigned") -> str:
         f"({design['effective_clusters']:,.0f} effective), which keep {design['purity']:.0%} of a "
         "user's friends together."
     )
+    if (weighted := design.get("weighted_purity")) is not None:
+        clusters += f" Counting users by their activity, they keep {weighted:.0%}."
     failed = [Paragraph(f"Failed, {check.name}: {check.message}") for check in result.health]
     return as_plain_text(
         [Paragraph(opening), *failed, _arm_table(result.arms), Bullets([clusters, *result.notes])]

@@ -3,7 +3,8 @@
 With W_ij the share of i's ties that go to j, a pair's affinity is W_ij + W_ji: 1/d_i + 1/d_j on a
 plain graph. The share of all affinity that lies inside clusters is their purity, which is also the
 share of a linear spillover that a difference in means recovers. In a two-sided graph W W stands in
-for W, as influence runs through shared neighbours.
+for W, as influence runs through shared neighbours. With users' activity a, it is
+a_i W_ij + a_j W_ji, and purity is the share of a spillover that is proportional to activity.
 """
 
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from abnet.compiled import kernel, over_chunks
+from abnet.design.activity import node_weight
 from abnet.errors import DataError
 from abnet.graph.graph import Graph
 from abnet.graph.partition import Level
@@ -26,10 +28,11 @@ LEAST_USERS_TIED = 0.02
 """With a smaller share of users who have any tie, clusters are users by another name."""
 
 
-def affinity(graph: Graph, seed: int = 0) -> Level:
-    """The eligible users, each of weight 1, and their affinities."""
+def affinity(graph: Graph, seed: int = 0, activity: np.ndarray | None = None) -> Level:
+    """The eligible users and their affinities. With no `activity`, each has a weight of 1."""
     ties = graph.ties
-    scale = inverse_strength(graph)
+    activity = np.ones(graph.user_count) if activity is None else activity
+    scale = inverse_strength(graph) * activity
     weights = np.empty(ties.nnz, np.float32)
     other_scale = np.zeros_like(scale) if graph.directed else scale
     rows = partial(_scale_rows, ties.indptr, ties.indices, ties.data, scale, other_scale, weights)
@@ -42,7 +45,7 @@ def affinity(graph: Graph, seed: int = 0) -> Level:
     if graph.bipartite:
         shared = _through_neighbours(graph, scale, seed)
         pairs = pairs + shared + shared.T
-    return Level(pairs, np.ones(pairs.shape[0]))
+    return Level(pairs, node_weight(activity[graph.eligible]))
 
 
 def inverse_strength(graph: Graph) -> np.ndarray:
@@ -93,7 +96,7 @@ def tied_users(graph: Graph) -> int:
 
 
 def _through_neighbours(graph: Graph, scale: np.ndarray, seed: int) -> csr_array:
-    """W W among eligible users, without its diagonal.
+    """W W among eligible users, without its diagonal. `scale` gives W's rows on the left.
 
     A neighbour with d eligible users makes d² pairs. Where that is too many, they stand in a
     shuffled ring, each paired with the next few, and those pairs carry the weight of the rest.
@@ -107,7 +110,8 @@ def _through_neighbours(graph: Graph, scale: np.ndarray, seed: int) -> csr_array
     ring = np.argsort(row + np.random.default_rng(seed).random(len(row)) / 2)
     user, weight = lists.indices[ring], lists.data[ring]
     partners = np.clip(sizes - 1, 0, reach)[row]
-    own = weight * scale[graph.eligible][user] * (scale * (sizes - 1))[row] / partners.clip(1)
+    onward = inverse_strength(graph) * (sizes - 1)
+    own = weight * scale[graph.eligible][user] * onward[row] / partners.clip(1)
     first = np.repeat(np.arange(len(row), dtype=np.int32), partners)
     second = np.arange(len(first), dtype=np.int32)
     second += (np.arange(len(row)) + 1 - lists.indptr[row] - partners.cumsum() + partners)[first]

@@ -10,7 +10,14 @@ from scipy.sparse import csr_array
 from abnet.allocators import release_freed_memory
 from abnet.communities.find import find_communities
 from abnet.communities.result import Communities
-from abnet.design.affinity import affinity, require_eligible_friends, require_ties, tied_users
+from abnet.design.activity import Activity, user_activity
+from abnet.design.affinity import (
+    affinity,
+    purity,
+    require_eligible_friends,
+    require_ties,
+    tied_users,
+)
 from abnet.design.blocks import cluster_totals
 from abnet.design.clusters import Clustering, choose_rung, finish, ladder
 from abnet.design.columns import group_codes
@@ -21,6 +28,7 @@ from abnet.design.strata import COVERED, covered_share, stratify
 from abnet.errors import DataError, SpecError
 from abnet.graph.frames import as_numbers
 from abnet.graph.graph import Graph, require_graph
+from abnet.graph.partition import Level
 from abnet.graph.traits import encode_traits
 from abnet.options import takes_options
 from abnet.progress import progress
@@ -31,6 +39,7 @@ def design_experiment(
     graph: Graph,
     *,
     baseline: str | None = None,
+    activity: np.ndarray | None = None,
     covariates: Sequence[str] = (),
     communities: Communities | None = None,
     importance: Mapping[str, float] | None = None,
@@ -45,7 +54,10 @@ def design_experiment(
 
     Args:
         graph: The users and their ties, before the experiment.
-        baseline: A column of the users with the main metric's pre-period level.
+        baseline: A column of the users with the main metric's pre-period level. Unless it has
+            negative values, it is also the users' `activity`.
+        activity: Each user's usual amount of the main metric, on any scale, in the graph's order.
+            Clusters keep the friends of active users together first, and share such users out.
         covariates: Columns of the users to balance.
         communities: Strata and reporting groups; by default `find_communities` finds them.
         importance: How much each covariate's balance counts, on any scale; by default equally.
@@ -56,7 +68,7 @@ def design_experiment(
     require_graph(graph)
     if chosen.follows_ties and clusters is None:
         require_ties(tied_users(graph), int(graph.eligible.sum()))
-    designer = Designer(graph, baseline, covariates, communities, importance, seed)
+    designer = Designer(graph, baseline, covariates, communities, importance, seed, activity)
     clustering = designer.cluster(chosen) if clusters is None else designer.given(clusters)
     return designer.design(clustering, chosen)
 
@@ -72,20 +84,23 @@ class Designer:
         communities: Communities | None,
         importance: Mapping[str, float] | None,
         seed: int,
+        activity: np.ndarray | None = None,
     ) -> None:
         require_graph(graph)
         require_eligible_friends(graph)
         self.graph, self.baseline, self.seed = graph, baseline, seed
         self.covariates = (covariates,) if isinstance(covariates, str) else tuple(covariates)
+        self.activity = user_activity(graph, activity, baseline)
         self.balanced, self.notes = balanced_columns(
-            graph, baseline, self.covariates, importance or {}
+            graph, baseline, self.activity, self.covariates, importance or {}
         )
         if communities is None:
             communities = find_communities(graph, seed=seed)
         elif not communities.graph.user_ids.equals(graph.user_ids):
             raise SpecError("The communities were found on a graph with other users than this one.")
         release_freed_memory()
-        self.communities, self.users = communities, affinity(graph, seed)
+        self.communities = communities
+        self.users = affinity(graph, seed, self.activity and self.activity.values)
         self._ladders: dict[float, list[Clustering]] = {}
 
     def cluster(self, options: DesignOptions) -> Clustering:
@@ -151,38 +166,52 @@ class Designer:
             cluster,
             strata.group[self.communities.labels],
             strata.block,
-            clustering.purity,
+            purity(self.heads, labels) if self.activity else clustering.purity,
             clustering.resolution,
             self.communities.names,
             self.baseline,
             self.covariates,
             self.notes + strata.notes,
+            clustering.purity if self.activity else None,
         )
+
+    @cached_property
+    def heads(self) -> Level:
+        """`users`, with everyone counted alike."""
+        return affinity(self.graph, self.seed) if self.activity else self.users
 
     @cached_property
     def _community_ties(self) -> np.ndarray:
         return self.users.contract(self.communities.labels[self.graph.eligible]).ties.toarray()
 
     def _members(self, cluster: np.ndarray) -> csr_array:
-        """(communities, clusters) how many users each pair has."""
+        """(communities, clusters) the weight of the users whom each pair has."""
         found = self.communities.labels
         shape = (found.max() + 1, cluster.max() + 1)
-        return csr_array((np.ones(len(cluster)), (found[self.graph.eligible], cluster)), shape)
+        return csr_array((self.users.node_weight, (found[self.graph.eligible], cluster)), shape)
 
 
 def balanced_columns(
-    graph: Graph, baseline: str | None, covariates: tuple[str, ...], importance: Mapping[str, float]
+    graph: Graph,
+    baseline: str | None,
+    activity: Activity | None,
+    covariates: tuple[str, ...],
+    importance: Mapping[str, float],
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Eligible users × columns: the baseline and traits, centred and scaled by their importance.
+    """Eligible users × columns: baseline, activity and traits, centred and scaled by importance.
 
-    The baseline counts twice as much as all traits together.
+    The first two together count twice as much as all traits together.
     """
     if not all(0 <= weight < np.inf for weight in importance.values()):
         raise SpecError("Each covariate's `importance` must be a number of at least 0.")
     if baseline is not None:
         as_numbers(graph.attribute(baseline), f"The baseline {baseline!r}")
     names = covariates if baseline is None else (baseline, *covariates)
-    columns = {name: graph.attribute(name) for name in names}
+    columns: dict[str, Any] = {name: graph.attribute(name) for name in names}
+    if activity and activity.baseline:
+        # Once standardized it is the same column, less any outlier that would flatten the rest.
+        known = np.isfinite(as_numbers(columns[activity.baseline], "The baseline"))
+        columns[activity.baseline] = np.where(known, activity.values, np.nan)
     traits = encode_traits(
         graph.attributes[[]].assign(**columns)[graph.eligible], everyone=graph.everyone
     )
@@ -192,4 +221,10 @@ def balanced_columns(
         [importance.get(name, usual) / traits.sources.count(name) for name in traits.sources]
     )
     weight = np.where(is_trait, weight / (weight[is_trait].sum() or 1), 2)
-    return traits.matrix * np.sqrt(weight), traits.notes
+    if not activity or activity.baseline:
+        return traits.matrix * np.sqrt(weight), traits.notes
+    own = graph.attributes[[]].assign(activity=activity.values)[graph.eligible]
+    recent = encode_traits(own, everyone=graph.everyone).matrix
+    share = 1 if is_trait.all() else 0.5
+    weight = np.r_[np.where(is_trait, weight, 2 * share), [2 * share] * recent.shape[1]]
+    return np.column_stack([traits.matrix, recent]) * np.sqrt(weight), traits.notes

@@ -3,6 +3,7 @@
 At resolution c, the clusters maximise  purity − c / (2 × effective clusters),  a Potts objective
 (compare Viviano et al., arXiv 2310.14983). Users are merged into small groups once; a ladder of
 resolutions is searched on those groups; and only the chosen rung is finished user by user.
+Purity and sizes here count users by their activity, if that is known.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from abnet.graph.partition import Level, coarsen, partition, polish
 
 # These constants are judgements, but for the last two.
 LARGEST_SHARE = 0.1
-"""No cluster holds more than this share of users."""
+"""No cluster holds more than this share of the users' weight, unless it is one user."""
 SMALL_TIES = 300_000
 """A graph with fewer ties is searched as it is."""
 COARSENING = 1024
@@ -39,7 +40,8 @@ class Clustering:
 
     @classmethod
     def of(cls, users: Level, labels: np.ndarray, resolution: float | None = None) -> Self:
-        return cls(labels, purity(users, labels), effective_count(np.bincount(labels)), resolution)
+        sizes = np.bincount(labels, users.node_weight)
+        return cls(labels, purity(users, labels), effective_count(sizes), resolution)
 
 
 def effective_count(sizes: np.ndarray) -> float:

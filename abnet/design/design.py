@@ -38,6 +38,8 @@ class Design:
     covariates: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     """What was done about missing values and merged communities."""
+    weighted_purity: float | None = None
+    """`purity` with users counted by their activity, if the design had that to go by."""
 
     @cached_property
     def cluster_sizes(self) -> np.ndarray:
@@ -112,6 +114,7 @@ class ClusterDesign:
     baseline: str | None
     covariates: tuple[str, ...]
     notes: tuple[str, ...]
+    weighted_purity: float | None
 
     def summary(self) -> dict[str, Any]:
         return _summary(self, self.community_count)
@@ -127,6 +130,7 @@ def _summary(design: Design | ClusterDesign, communities: int) -> dict[str, Any]
         "effective_clusters": effective_count(sizes),
         "largest_cluster_share": float(sizes.max() / sizes.sum()),
         "purity": design.purity,
+        "weighted_purity": design.weighted_purity,
         "blocks": int(design.block.max()) + 1,
         "communities": communities,
         "notes": list(design.notes),

@@ -35,10 +35,10 @@ def stratify(
 ) -> Strata:
     """Merge small communities, and block each cluster within the group of most of its users.
 
-    `members` counts users by community and cluster, and `totals` are the `cluster_totals`. `ties`
-    is between communities, or None if they have names and so must not be merged.
+    `members` is the users' weight by community and cluster, and `totals` the `cluster_totals`.
+    `ties` is between communities, or None if they have names and so must not be merged.
     """
-    _refuse_too_small(members.sum(axis=0).astype(int), options)
+    _refuse_too_small(members.sum(axis=0), options)
     notes: tuple[str, ...] = ()
     if ties is None:
         group = np.arange(members.shape[0], dtype=np.int32)
@@ -104,7 +104,7 @@ def _refuse_too_small(sizes: np.ndarray, options: DesignOptions) -> None:
     needed = max(arms, block_size(options.shares) * (options.traffic < 1))
     if clusters * options.traffic < needed:
         raise DataError(
-            f"The experiment is too small: {sizes.sum():,} users form {clusters:,} clusters, and "
-            f"{options.traffic:.0%} of them is fewer than the {needed} that these arms need. "
+            f"The experiment is too small: {sizes.sum():,.0f} users form {clusters:,} clusters, "
+            f"and {options.traffic:.0%} of them is fewer than the {needed} that these arms need. "
             "Raise the traffic, or use fewer or more equal arms."
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from abnet.backends.local.freeze import layer_clusters
 from abnet.design.affinity import require_eligible_friends
+from abnet.experiment.designing.activity import RecentActivity
 from abnet.experiment.designing.inputs import (
     communities_of,
     community_changes,
@@ -18,6 +19,7 @@ from abnet.experiment.designing.profile import profile_sources
 from abnet.experiment.designing.question import plan_arguments, within_layer
 from abnet.experiment.designing.recommendation import design_options, publish_recommendation
 from abnet.experiment.enrolment.enrol import Standing
+from abnet.experiment.phases import cut_for
 from abnet.experiment.settings import refuse_external
 from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.warehouse import run_job
@@ -25,6 +27,7 @@ from abnet.planning.plan import plan as compare_designs
 from abnet.planning.result import Plan
 from abnet.report.context import Context
 from abnet.report.plan_summary import plan_markdown
+from abnet.sources.queries import OutcomeReader
 from abnet.spec.experiment import Spec
 from abnet.store.store import Store
 
@@ -74,8 +77,11 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         compared, options = within_layer(
             graph, options, layer_clusters(store, standing.peers, graph)
         )
+    recent = RecentActivity.read(spec, OutcomeReader.of(spec, store.warehouse), cut_for(spec, now))
+    notes += recent.notes
     found = compare_designs(
         compared,
+        activity=recent.of_users(graph),
         communities=communities,
         importance=lcanr["importance"] if lcanr else None,
         **arguments | options.model_dump(exclude_unset=True),

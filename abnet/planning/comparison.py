@@ -94,7 +94,7 @@ def _candidates(problem: Problem) -> list[Candidate]:
 
 def _tied_share(problem: Problem) -> float:
     """The mean share of an eligible user's influence that comes from other eligible users."""
-    users = problem.designer.users
+    users = problem.designer.heads
     return float(users.ties.data.sum(dtype=np.float64)) / 2 / len(users.node_weight)
 
 

@@ -31,6 +31,7 @@ def plan(
     metric: Metric | str | None = None,
     *,
     baseline: str | None = None,
+    activity: np.ndarray | None = None,
     covariates: Sequence[str] = (),
     communities: Communities | None = None,
     importance: Mapping[str, float] | None = None,
@@ -54,6 +55,7 @@ def plan(
             Without it the noise comes from `baseline`, or else is assumed.
         metric: The main metric in `history`. Its `before` should be an earlier period still.
         baseline: A column of the users with the metric's earlier level, to block on.
+        activity: As for `design_experiment`.
         covariates: Further columns of the users for the design to balance.
         communities: From `find_communities`; by default they are found here.
         importance: As for `design_experiment`.
@@ -82,7 +84,7 @@ def plan(
     named = [analysis_covariates] if isinstance(analysis_covariates, str) else analysis_covariates
     given: dict[str, Any] = {"alpha": alpha, "estimator": estimator, "covariates": named}
     analysis = AnalysisOptions(**given)
-    designer = Designer(graph, baseline, covariates, communities, importance, seed)
+    designer = Designer(graph, baseline, covariates, communities, importance, seed, activity)
     reader = Reader(
         graph,
         designer.covariates if analysis.covariates is None else analysis.covariates,

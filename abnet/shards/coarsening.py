@@ -49,7 +49,7 @@ def coarsen_shards(
         nodes = level.user_count
         _, step = level.run(transport, partial(_merge, level, cap, seed), earlier)
         earlier, inside = [f"{step}/group"], inside + sum(transport.collect(f"{step}/inside"))
-        level = replace(whole, directed=False, weighted=True, merged=True)
+        level = replace(whole, directed=False, weighted=True, merged=True, activity=None)
         level = level.build(transport, [f"{step}/users", f"{step}/edges"], with_rows=True)
         if level.user_count > STALLED * nodes:
             cap *= 2
@@ -64,7 +64,8 @@ def coarsen_shards(
 
 def _merge(level: Sharded, cap: float, seed: int, peers: Peers) -> tuple[None, list[Message]]:
     graph = Shard.of(level, peers)
-    propagation, index = LabelPropagation(graph, seed), np.asarray(graph.members.rows["user_index"])
+    propagation = LabelPropagation(graph, seed, graph.activity)
+    index = np.asarray(graph.members.rows["user_index"])
     label, sizes = np.where(graph.eligible, index, np.int32(-1)), pd.Series(dtype=float)
     for sweep in range(SWEEPS):
         label, sizes, is_stuck = propagation.sweep(label, sizes, 1 / cap, cap, sweep)

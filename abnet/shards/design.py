@@ -128,33 +128,38 @@ def shard_design(
 ) -> tuple[np.ndarray, Labels, ClusterDesign, dict[str, Any]]:
     """The clusters and reporting groups of the shard's users; the design; the groups' summary."""
     everyone, eligible, clusters = graph.everyone, graph.eligible, coarse.clusters
-    _, (balanced, notes), (cluster, count, purity), (labels, sums) = everyone.together(
+    activity = graph.activity
+    propagation = LabelPropagation(graph, request.seed, activity)
+    _, (balanced, notes), (cluster, count, purities), (labels, sums) = everyone.together(
         partial(require_eligible_friends, graph),
-        partial(balanced_columns, graph, request.baseline, request.covariates, {}),
-        partial(_clusters, LabelPropagation(graph, request.seed), coarse),
+        partial(balanced_columns, graph, request.baseline, activity, request.covariates, {}),
+        partial(_clusters, propagation, coarse),
         partial(shard_communities, graph, request, coarse),
     )
-    cells = np.ones(eligible.sum(), int), (labels.community[eligible], cluster[eligible])
-    members, totals = everyone.together(
+    weight = propagation.weight[eligible].astype(float)
+    cells = weight, (labels.community[eligible], cluster[eligible])
+    members, sizes, totals = everyone.together(
         lambda: graph.peers.pool(sum, lambda: csr_array(cells, shape=(labels.k, count))),
+        partial(everyone.total, np.bincount(cluster[eligible], minlength=count)),
         partial(cluster_totals, cluster[eligible], balanced, everyone),
     )
     # Clusters that were given keep their numbers, which a layer's other experiments share.
-    used = np.flatnonzero(members.sum(axis=0)) if clusters else np.arange(count)
+    used = np.flatnonzero(sizes) if clusters else np.arange(count)
     members = members[:, used]
     ties = sums.ties + sums.ties.T if labels.names is None else None
-    strata = stratify(members.astype(float), totals[used], ties, request.options)
+    strata = stratify(members, totals[used], ties, request.options)
     design = ClusterDesign(
         request.options,
-        members.sum(axis=0),
+        sizes[used],
         len(np.unique(strata.group[members.sum(axis=1) > 0])),
         strata.block,
-        purity,
+        purities[0],
         clusters.resolution if clusters else request.options.resolution,
         labels.names,
         request.baseline,
         request.covariates,
         notes + strata.notes,
+        purities[-1] if activity else None,
     )
     return (
         np.where(eligible, used.searchsorted(cluster), -1),
@@ -164,8 +169,8 @@ def shard_design(
     )
 
 
-def _clusters(propagation: LabelPropagation, coarse: Coarse) -> tuple[np.ndarray, int, float]:
-    """Each user's cluster, the number of clusters, and their purity.
+def _clusters(propagation: LabelPropagation, coarse: Coarse) -> tuple[np.ndarray, int, list[float]]:
+    """Each user's cluster, the number of clusters, and their purity by heads and any activity.
 
     They are as given, or else the groups' after each user has had the chance to move alone.
     """
@@ -178,9 +183,15 @@ def _clusters(propagation: LabelPropagation, coarse: Coarse) -> tuple[np.ndarray
     else:
         given = np.asarray(graph.members.rows["cluster_id"].fill_null(-1), np.int32)
         label = np.where(graph.eligible, given, np.int32(-1))
-    edges, own = propagation.pairs(label)
-    (inside, between), last = everyone.together(
-        partial(everyone.total, [own, 2 * edges["weight"].sum(dtype=float)]),
+    ways = [replace(propagation, activity=None)] * bool(propagation.activity) + [propagation]
+    last, *purities = everyone.together(
         partial(everyone.combine, max, int(label.max())),
+        *(partial(_purity, each, label) for each in ways),
     )
-    return label, last + 1, float(inside / (inside + between)) if inside + between else 1.0
+    return label, last + 1, purities
+
+
+def _purity(propagation: LabelPropagation, label: np.ndarray) -> float:
+    edges, own = propagation.pairs(label)
+    inside, between = propagation.graph.everyone.total([own, 2 * edges["weight"].sum(dtype=float)])
+    return float(inside / (inside + between)) if inside + between else 1.0

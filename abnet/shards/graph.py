@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from abnet.design.activity import Activity
 from abnet.graph.everyone import Result
 from abnet.graph.graph import Graph
 from abnet.graph.ids import TEXT
@@ -54,6 +55,8 @@ class Sharded:
     """Where `build` left the shards."""
     user_count: int = 0
     edge_count: int = 0
+    activity: str | None = None
+    """The messages that hold the users' activity, if it is known."""
 
     def split(self, kind: str, ends: Sequence[str], rows: pa.Table) -> Iterator[Message]:
         """Send each row to the shards of the users in its columns `ends`, once to each."""
@@ -82,7 +85,23 @@ class Sharded:
         self, transport: Transport, program: Program, topics: Sequence[str] = ()
     ) -> tuple[Any, str]:
         members, ties = f"{self.step}/members", f"{self.step}/ties"
-        return run(transport, len(self.starts), program, [members, *topics], ties)
+        held = [members, *filter(None, [self.activity]), *topics]
+        return run(transport, len(self.starts), program, held, ties)
+
+    def with_activity(
+        self,
+        transport: Transport,
+        find: Callable[[Peers], Activity | None],
+        topics: Sequence[str] = (),
+    ) -> Self:
+        """Each shard keeps what it finds, so that no later round has to pool it again."""
+
+        def program(peers: Peers) -> tuple[bool, list[Message]]:
+            found = find(peers)
+            return found is not None, [("activity", peers.shard, found)]
+
+        is_known, step = self.run(transport, program, topics)
+        return replace(self, activity=f"{step}/activity" if is_known else None)
 
     def _build(self, shard: int, inbox: Inbox, with_rows: bool) -> Iterator[Message]:
         rows = pa.concat_tables(inbox["users"])
@@ -156,6 +175,10 @@ class Shard(Graph):
     @property
     def everyone(self) -> Peers:
         return self.peers
+
+    @property
+    def activity(self) -> Activity | None:
+        return self.peers.inbox["activity"][0] if self.whole.activity else None
 
     @property
     def edge_count(self) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from abnet.design.activity import Activity, node_weight
 from abnet.design.affinity import inverse_strength
 from abnet.design.blocks import strongest
 from abnet.graph.ties import indicator, row_numbers, with_weights
@@ -29,6 +30,7 @@ class LabelPropagation:
 
     graph: Shard
     seed: int
+    activity: Activity | None = None
 
     def sweep(
         self, label: np.ndarray, sizes: pd.Series, price: float, cap: float, number: int
@@ -58,7 +60,7 @@ class LabelPropagation:
         moves = (best >= 0) & (best != label) & (draw < MOVING_SHARE)
         flows = self.graph.peers.pool(_add_flows, lambda: self._flows(label, best, moves, cap))
         admitted = (cap - flows.present).clip(0, flows.asking)
-        moves &= ticket >= _look_up(1 - admitted / flows.asking.clip(1), best)
+        moves &= ticket >= _look_up(1 - admitted / flows.asking.clip(1e-9), best)
         return np.where(moves, best, label), flows.present - flows.leaving + admitted, best < 0
 
     def pairs(self, label: np.ndarray) -> tuple[dict[str, np.ndarray], float]:
@@ -76,7 +78,9 @@ class LabelPropagation:
 
     @cached_property
     def weight(self) -> np.ndarray:
-        """The users in each node."""
+        """The weight of the users in each node."""
+        if self.activity:
+            return (node_weight(self.activity.values) * self.graph.eligible).astype(np.float32)
         rows = self.graph.members.rows
         return np.asarray(rows["size"] if self.graph.whole.merged else rows["eligible"], np.float32)
 
@@ -97,7 +101,8 @@ class LabelPropagation:
         """What turns a tie's weight into each end's part of its affinity."""
         if self.graph.whole.merged:
             return np.full(self.graph.user_count, 0.5, np.float32)
-        return inverse_strength(self.graph).astype(np.float32)
+        activity = self.activity.values if self.activity else 1
+        return (inverse_strength(self.graph) * activity).astype(np.float32)
 
     def _pull(
         self, ties: Ties, label: np.ndarray, scale: np.ndarray

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from scipy.special import ndtr, ndtri
 
 from abnet.errors import DataError
-from abnet.sources.relations import Relation, numbered
+from abnet.sources.relations import Relation, as_double, numbered
 from abnet.warehouse.protocol import Expression
 
 EXACT_EVENTS = 1_000_000
@@ -33,8 +33,8 @@ def histogram_by_user(
     events = relation.select(*named).where(chosen, number.is_not(None)).subquery("abnet_events")
     who, value = events.c
     sign = sa.func.sign(value)
-    nonzero = sa.case((value == _literal(0), _literal(1)), else_=value)
-    size = sa.func.ln(sa.func.abs(nonzero)) * _literal(CELLS)
+    nonzero = sa.case((value == as_double(0), as_double(1)), else_=value)
+    size = sa.func.ln(sa.func.abs(nonzero)) * as_double(CELLS)
     cells = sa.select(*numbered([value, sign, sa.func.floor(size)])).subquery("abnet_cells").c
     found = numbered([sa.func.min(cells[0]), sa.func.max(cells[0]), sa.func.count()])
     table = relation.read(sa.select(*found).group_by(cells[1], cells[2]))
@@ -69,14 +69,9 @@ def _bins(
 def _search(value: Expression, edges: np.ndarray, medians: np.ndarray) -> Expression:
     """A binary search, so that an event costs 7 comparisons."""
     if not len(edges):
-        return _literal(medians[0])
+        return as_double(medians[0])
     half = len(edges) // 2
     return sa.case(
-        (value < _literal(edges[half]), _search(value, edges[:half], medians[: half + 1])),
+        (value < as_double(edges[half]), _search(value, edges[:half], medians[: half + 1])),
         else_=_search(value, edges[half + 1 :], medians[half + 1 :]),
     )
-
-
-def _literal(number: float) -> Expression:
-    """Not a parameter, as some warehouses take few. An exponent makes it a double."""
-    return sa.literal_column(f"{number:.17e}", sa.Double)

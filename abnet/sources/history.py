@@ -19,12 +19,14 @@ import sqlalchemy as sa
 from abnet.graph.ids import locate
 from abnet.graph.users import UserRows
 from abnet.sources.measures import Measure
-from abnet.sources.relations import Relation, numbered
+from abnet.sources.relations import Relation, as_double, numbered
 from abnet.sources.times import DAY, Clock
 from abnet.warehouse.protocol import Expression
 
 BINS = tuple(pairwise((0, 7, 14, 28, 56, 112)))
 """Days before the launch. Measured on four activity logs: finer bins predict no better."""
+HALF_LIVES = {7: 0.35, 28: 0.35, 112: 0.3}
+"""In days, with the weight of each in a user's decayed average. Measured on the same logs."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,20 @@ class HistoryBins:
             taken = dict.fromkeys(filter(None, conditions))
             query = query.where(sa.or_(*map(relation.condition, taken)))
         return query.group_by(*columns[: 2 if bounds else 1])
+
+    def decayed_average(
+        self, relation: Relation, user: Expression, measure: Measure
+    ) -> sa.Select[Any]:
+        """An id, and the user's usual daily amount. A loss is as much activity as a gain."""
+        who, number, total = self.query(relation, user, [measure]).subquery("abnet_bins").c
+        near, far = np.transpose(BINS)
+        shares = np.array([0.5 ** (near / days) - 0.5 ** (far / days) for days in HALF_LIVES])
+        weights = list(HALF_LIVES.values()) @ (shares / shares.sum(axis=1, keepdims=True))
+        if measure.metric.aggregate != "any":  # Which does not grow with a bin's length.
+            weights /= far - near
+        weight = sa.case(*((number == n, as_double(each)) for n, each in enumerate(weights)))
+        average = sa.func.sum(weight * sa.func.abs(total), type_=sa.Double)
+        return sa.select(*numbered([who, average])).group_by(who)
 
 
 def bins_by_user(ids: pa.Array, rows: pa.Table, names: Sequence[str], bins: int) -> UserRows:

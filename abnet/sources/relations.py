@@ -194,6 +194,11 @@ def numbered(columns: Any) -> list[sa.Label[Any]]:
     return [column.label(f"abnet_{number}") for number, column in enumerate(columns)]
 
 
+def as_double(number: float) -> Expression:
+    """Not a parameter, as some warehouses take few. An exponent makes it a double."""
+    return sa.literal_column(f"{number:.17e}", sa.Double)
+
+
 def holds_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view()) or pa.types.is_dictionary(
         kind

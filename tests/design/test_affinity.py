@@ -44,6 +44,20 @@ def test_a_two_sided_graph_joins_users_who_share_neighbours():
     assert affinity(market()).ties.toarray() == pytest.approx(through_neighbours(market()), 1e-5)
 
 
+@pytest.mark.parametrize("kind", ["undirected", "directed", "two-sided"])
+def test_each_users_part_of_an_affinity_counts_by_their_activity(kind):
+    graph = market()
+    if kind != "two-sided":
+        graph = abnet.Graph.from_edges(random_edges(), users=range(25), directed=kind == "directed")
+    step = np.linalg.matrix_power(shares(graph), 1 + graph.bipartite)
+    activity = np.random.default_rng(1).exponential(size=graph.user_count)
+    own = (activity[:, None] * step)[np.ix_(graph.eligible, graph.eligible)]
+    np.fill_diagonal(own, 0)
+    level = affinity(graph, activity=activity)
+    assert level.ties.toarray() == pytest.approx(own + own.T, abs=1e-6)
+    assert level.node_weight == pytest.approx((1 + activity[graph.eligible]) / 2)
+
+
 def test_sampled_pairs_are_right_on_average(monkeypatch):
     monkeypatch.setattr(module, "SHARED_PAIRS", 0)
     graph = market()

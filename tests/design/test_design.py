@@ -11,6 +11,7 @@ from abnet.communities.result import Communities
 from abnet.design.blocks import block_size, form_blocks
 from abnet.design.clusters import effective_count
 from abnet.simulation.graphs import social_graph
+from tests.support.designs import design_for
 
 
 @pytest.fixture(scope="module")
@@ -25,13 +26,6 @@ def world():
 @pytest.fixture(scope="module")
 def graph(world):
     return abnet.Graph.from_edges(world[0], users=world[1])
-
-
-def design_for(graph, **options):
-    """With the true communities, or one, so that these tests do not wait for a fit."""
-    labels = graph.attributes.get("true_community", pd.Series(np.zeros(graph.user_count)))
-    communities = Communities.from_labels(graph, labels.fillna(0).to_numpy(int))
-    return abnet.design_experiment(graph, **{"communities": communities, **options})
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,18 @@ from abnet.jobs.communities import communities
 from abnet.jobs.erase import erase
 from abnet.jobs.warehouse import run_job
 from abnet.spec.experiment import as_moment
-from tests.job_fixtures import MEASURED, PEOPLE, SAMPLE, USERS, join, outcomes_of, stocked
+from tests.job_fixtures import (
+    MEASURED,
+    PEOPLE,
+    RECENT,
+    SAMPLE,
+    STARTS,
+    USERS,
+    join,
+    outcomes_of,
+    skewed_events,
+    stocked,
+)
 from tests.support.workspace import moved_users
 
 
@@ -36,6 +47,21 @@ def twins(tmp_path, new_warehouse_url, small_engine):
 def stored(workspace, table):
     rows = workspace.read(table).drop(columns="run_id")
     return rows.sort_values(list(rows.columns), ignore_index=True)
+
+
+def test_earlier_events_shape_the_design_and_adjust_the_analysis(workspace, small_engine):
+    events = skewed_events()
+    later = events.assign(at=np.roll(events["at"], 5000) + pd.Timedelta(days=70))
+    workspace.put("events", pd.concat([events, later, events[:9].assign(user_id=9999)]))
+    keys = RECENT | {"ends": "2026-02-15"}
+    design = assign(workspace.spec(engine=small_engine, **keys), as_of=STARTS).design
+    clusters = workspace.assignments().cluster_id
+    workspace.put("users", PEOPLE.assign(same=clusters[PEOPLE.user_id.astype(str)].to_numpy()))
+    same = workspace.spec(name="twin", design={"cluster": "same"}, **keys)
+    twin = assign(same, as_of=STARTS).design
+    assert design["weighted_purity"] == pytest.approx(twin["weighted_purity"])
+    assert design["weighted_purity"] > design["purity"]
+    assert_same_analysis(workspace, small_engine, keys)
 
 
 def test_the_snapshot_is_the_one_that_a_machine_stores(twins):
@@ -115,7 +141,8 @@ def test_a_column_gives_the_clusters_of_one_machine(twins):
         later = PEOPLE.head(6).assign(user_id=USERS + np.arange(6), school=schools)
         workspace.put("users", later, append=True)
         workspace.put("edges", pd.DataFrame({"src": [USERS + 4], "dst": [9]}), append=True)
-        counts = first.added, first.design.pop("purity"), assign(spec).added
+        purities = map(first.design.pop, ("purity", "weighted_purity"))
+        counts = first.added, *purities, assign(spec).added
         users = stored(workspace, "abnet_users")
         found.append((counts, first.design, users, stored(workspace, "abnet_members")))
     ours, theirs = found

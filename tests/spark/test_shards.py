@@ -11,6 +11,7 @@ from abnet.analysis.analyze import estimate
 from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.options import AnalysisOptions
 from abnet.communities.options import CommunityOptions
+from abnet.design.activity import user_activity
 from abnet.design.affinity import affinity, purity
 from abnet.design.options import DesignOptions
 from abnet.errors import DataError
@@ -112,9 +113,13 @@ def test_pooled_quantiles_are_exact(sharded, kind, monkeypatch):
     np.testing.assert_allclose(found, np.quantile(values, shares), rtol=1e-12)
 
 
-def designed_in_shards(sharded, graph, **communities):
+def designed_in_shards(sharded, graph, baseline=None, **communities):
     post, whole = sharded(graph, [0, graph.user_count // 3])
-    request = Request(CommunityOptions(**communities), DesignOptions(), None, (), 0)
+    traits = list(graph.attributes)
+    whole = whole.with_activity(
+        post, lambda peers, bare=whole: user_activity(Shard.of(bare, peers, traits), None, baseline)
+    )
+    request = Request(CommunityOptions(**communities), DesignOptions(), baseline, (), 0)
     coarse = Coarse.fit(post, whole, int(graph.eligible.sum()), request, True)
 
     def program(peers):
@@ -141,6 +146,21 @@ def test_a_design_through_several_levels_is_nearly_as_pure(sharded, directed, mo
     )
     assert [each["size"] for each in summary["communities"]] == np.bincount(community).tolist()
     assert pd.crosstab(community, graph.attribute("country")).max(axis=1).sum() > 0.85 * USERS
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_shards_weigh_users_by_activity_as_one_machine_does(sharded, directed):
+    amount = np.random.default_rng(0).lognormal(0, 2, USERS).round()
+    users = PEOPLE.assign(before=np.where(PEOPLE.user_id == 77, 1e12, amount))[50:]
+    graph = abnet.Graph.from_edges(SAMPLE.edges, users=users, directed=directed)
+    cluster, _, outline, *_ = designed_in_shards(sharded, graph, "before")
+    same = abnet.design_experiment(graph, baseline="before", clusters=cluster)
+    assert outline.cluster_sizes.tolist() == same.cluster_sizes.tolist()
+    assert outline.purity == pytest.approx(same.purity)
+    assert outline.weighted_purity == pytest.approx(same.weighted_purity)
+    local = abnet.design_experiment(graph, baseline="before", resolution=outline.resolution)
+    assert outline.weighted_purity > local.weighted_purity - 0.08
+    assert outline.purity > local.purity - 0.1
 
 
 def test_groups_outgrow_a_cap_that_would_leave_too_many(sharded, monkeypatch):

@@ -10,6 +10,7 @@ from abnet.communities.result import Communities
 from abnet.design.affinity import require_ties, tied_users
 from abnet.design.build import design_experiment
 from abnet.experiment.backend import Changes, Designed
+from abnet.experiment.designing.activity import RecentActivity
 from abnet.experiment.designing.inputs import communities_of, fit_ties, read_graph, stored_traits
 from abnet.experiment.designing.recommendation import Recommendation, design_options, recommendation
 from abnet.experiment.enrolment.newcomers import place_in_layer
@@ -17,6 +18,7 @@ from abnet.experiment.layers import LayerPeers
 from abnet.experiment.roster import Placed
 from abnet.graph.graph import Graph
 from abnet.graph.ids import locate
+from abnet.sources.queries import OutcomeReader
 from abnet.spec.experiment import Spec
 from abnet.store.snapshot import snapshot_rows, user_rows
 from abnet.store.store import Store
@@ -37,9 +39,11 @@ def freeze(
         chosen = recommendation(spec, store, graph)
     ties = None if chosen.lcanr else fit_ties(spec, graph, communities)
     lcanr = ties.summary if ties else chosen.lcanr
+    recent = RecentActivity.read(spec, OutcomeReader.of(spec, store.warehouse), cut)
     design = design_experiment(
         graph,
         baseline=spec.users.baseline,
+        activity=recent.of_users(graph),
         covariates=spec.users.covariates,
         communities=communities,
         importance=lcanr["importance"] if lcanr else None,
@@ -59,7 +63,10 @@ def freeze(
     if ties:
         changes.add(tables.coefficients, ties.coefficients)
     return Designed(
-        design, LocalRoster(spec, store, Placed.of(users), names), changes, chosen.notes
+        design,
+        LocalRoster(spec, store, Placed.of(users), names),
+        changes,
+        [*chosen.notes, *recent.notes],
     )
 
 

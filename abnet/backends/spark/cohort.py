@@ -62,7 +62,7 @@ class SparkCohort(Cohort):
         self._sent: dict[Outcomes, _Sent] = {}
 
     def stage(self, relation: Relation, query: sa.Select[Any]) -> sa.TableClause:
-        return self.engine.stage(sa.select(self.engine.fetch(relation.warehouse, query, ids=1)))
+        return self.inputs.stage(relation, query)
 
     def ledger(self, part: Part) -> Pieces:
         """It is tallied where it lies."""

@@ -13,10 +13,12 @@ import sqlalchemy as sa
 from abnet.backends.spark.engine import StagedRows, refuse
 from abnet.backends.spark.inputs import Inputs, Loaded
 from abnet.backends.spark.roster import SparkArrivals, SparkRoster, layer_rows
+from abnet.design.activity import Activity, user_activity
 from abnet.design.affinity import require_ties
 from abnet.design.columns import group_codes
 from abnet.errors import DataError
 from abnet.experiment.backend import Changes, Designed
+from abnet.experiment.designing.activity import RecentActivity
 from abnet.experiment.designing.inputs import stored_traits
 from abnet.experiment.designing.recommendation import design_options
 from abnet.experiment.enrolment.newcomers import place_in_layer
@@ -24,15 +26,18 @@ from abnet.experiment.layers import LayerPeers
 from abnet.shards.coarsening import MAX_GROUPS
 from abnet.shards.communities import Labels
 from abnet.shards.design import Coarse, Request, shard_communities, shard_design
-from abnet.shards.graph import Shard
+from abnet.shards.graph import Shard, Sharded
 from abnet.shards.rounds import Message, Peers
+from abnet.sources.queries import OutcomeReader
 from abnet.sources.users import without_traits
 from abnet.store.snapshot import snapshot_details, trait_rows, user_rows
 from abnet.store.tables import Command
+from abnet.warehouse.ids import is_same
 
 
 def find_on_shards(inputs: Inputs, cut: datetime) -> Changes:
-    loaded, request, coarse = _coarse(inputs, cut, None, needs_clusters=False, needs_ties=False)
+    loaded = _load(inputs, cut, None, needs_ties=False)
+    request, coarse = _coarse(inputs, loaded, needs_clusters=False)
     program, users = partial(_communities, loaded, request, coarse), inputs.store.tables.users
     details, step = loaded.whole.run(inputs.engine, program, coarse.topics)
     return Changes(
@@ -53,9 +58,11 @@ def design_on_shards(
         if column
         else None
     )
-    loaded, request, coarse = _coarse(
-        inputs, cut, given, needs_clusters=given is None, needs_ties=peers.follows_ties(spec)
-    )
+    loaded = _load(inputs, cut, given, needs_ties=peers.follows_ties(spec))
+    reader = OutcomeReader(spec.outcomes, inputs.open, spec.utc_offset, inputs.stage)
+    recent = RecentActivity.read(spec, reader, cut)
+    loaded = replace(loaded, whole=_with_activity(inputs, loaded, recent))
+    request, coarse = _coarse(inputs, loaded, needs_clusters=given is None)
     kept = stored_traits(spec, loaded.traits)
     program = partial(_design, loaded, request, coarse, kept)
     (design, details), step = loaded.whole.run(engine, program, coarse.topics)
@@ -65,7 +72,7 @@ def design_on_shards(
         **({tables.traits: f"{step}/trait_rows"} if kept else {}),
     }
     staged = {table: StagedRows.posted(engine, topic, table) for table, topic in topics.items()}
-    notes = []
+    notes = list(recent.notes)
     if spec.users.covariates or spec.lcanr.columns:
         notes.append("LCANR is not fitted on Spark, so all covariates count equally in the blocks.")
     if inputs.store.runs(Command.PLAN, spec.name) and not peers:
@@ -107,14 +114,9 @@ def _of_column(inputs: Inputs, column: str) -> sa.Subquery:
     return query.subquery()
 
 
-def _coarse(
-    inputs: Inputs,
-    cut: datetime,
-    given: sa.FromClause | None,
-    *,
-    needs_clusters: bool,
-    needs_ties: bool,
-) -> tuple[Loaded, Request, Coarse]:
+def _load(
+    inputs: Inputs, cut: datetime, given: sa.FromClause | None, *, needs_ties: bool
+) -> Loaded:
     spec, options = inputs.spec, inputs.spec.communities
     refuse({
         "`communities.known`": options.known,
@@ -124,12 +126,34 @@ def _coarse(
     loaded = inputs.shard_sources(cut, columns, given)
     if needs_ties:
         require_ties(loaded.tied, loaded.eligible)
-    users = spec.users
-    request = Request(options, design_options(spec), users.baseline, users.covariates, spec.seed)
-    return (
-        loaded,
-        request,
-        Coarse.fit(inputs.engine, loaded.whole, loaded.eligible, request, needs_clusters),
+    return loaded
+
+
+def _with_activity(inputs: Inputs, loaded: Loaded, recent: RecentActivity) -> Sharded:
+    whole, traits, baseline = loaded.whole, loaded.traits, inputs.spec.users.baseline
+    if recent.rows is None and baseline is None:
+        return whole
+    topics = []
+    if (rows := recent.rows) is not None:
+        users = loaded.users.c
+        matched = sa.select(rows, users.user_index).where(is_same(rows.c[0], users.user_id))
+        topics = [inputs.post(whole, "recent", matched.subquery())]
+        recent = replace(recent, rows=inputs.engine.read(sa.select(rows).limit(0)))
+
+    def find(peers: Peers) -> Activity | None:
+        graph, sent = Shard.of(whole, peers, traits), peers.inbox.get("recent")
+        own = replace(recent, rows=pa.concat_tables(sent)) if sent else recent
+        return user_activity(graph, own.of_users(graph), baseline)
+
+    return whole.with_activity(inputs.engine, find, topics)
+
+
+def _coarse(inputs: Inputs, loaded: Loaded, *, needs_clusters: bool) -> tuple[Request, Coarse]:
+    spec, users = inputs.spec, inputs.spec.users
+    options = design_options(spec)
+    request = Request(spec.communities, options, users.baseline, users.covariates, spec.seed)
+    return request, Coarse.fit(
+        inputs.engine, loaded.whole, loaded.eligible, request, needs_clusters
     )
 
 

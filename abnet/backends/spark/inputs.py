@@ -52,6 +52,10 @@ class Inputs:
             with open_source(source, self.store.warehouse, keys) as relation:
                 yield relation
 
+    def stage(self, relation: Relation, query: sa.Select[Any]) -> sa.TableClause:
+        """The rows of a query that begins with an id, on the engine."""
+        return self.engine.stage(sa.select(self.engine.fetch(relation.warehouse, query, ids=1)))
+
     def stored(self, runs: Sequence[Run], *columns: Any) -> sa.FromClause:
         """Columns of one of abnet's tables, for these runs, checked against what they wrote."""
         table = columns[0].table
@@ -141,7 +145,7 @@ class Inputs:
         repeated = rows - unnamed - loops - zeros - whole.edge_count
         counts = EdgeCounts(rows + undated, unnamed, loops, zeros, repeated, undated)
         tied = engine.count(users, users.c.eligible, users.c.in_edges) if whole.edge_count else 0
-        return Loaded(whole, traits, engine.count(users, users.c.eligible), counts, tied)
+        return Loaded(whole, users, traits, engine.count(users, users.c.eligible), counts, tied)
 
     def shard(
         self, users: Any, ties: Any, directed: bool, weighted: bool, *, with_rows: bool = False
@@ -221,6 +225,8 @@ class Inputs:
 @dataclass(frozen=True)
 class Loaded:
     whole: Sharded
+    users: sa.TableClause
+    """With `user_id` and `user_index`."""
     traits: list[str]
     eligible: int
     counts: EdgeCounts

@@ -1,0 +1,85 @@
+"""Where the metric is: each user's usual amount of it, relative to the mean.
+
+Most of a metric comes from a few users, and a lift is a percentage, so their ties carry most of
+the spillover and their clusters most of the noise. With activity a, a user's ties count a times in
+a cluster's purity, and the user counts (1 + a) / 2 times in its size.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from abnet.errors import SpecError
+from abnet.graph.everyone import Everyone
+from abnet.graph.frames import as_numbers
+from abnet.graph.graph import Graph
+
+LEAST_ACTIVITY = 0.05
+"""What a user who did nothing counts as, since they may start. Measured on four activity logs, as
+was the size of (1 + a) / 2."""
+FEWEST_ACTIVE = 20
+"""No user counts for more than one part in this many of the total. A judgement, against bots and
+placeholders such as 999999."""
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    values: np.ndarray
+    """(N,) with a mean of 1 over the eligible users."""
+    baseline: str | None = None
+    """The column of the users that it is from, if any."""
+
+
+def user_activity(graph: Graph, given: Any, baseline: str | None) -> Activity | None:
+    """From the `given` amounts or else the baseline, whichever is the first that can serve."""
+    if given is not None and (found := _relative(_checked(given, graph), graph)) is not None:
+        return Activity(found)
+    if baseline is None:
+        return None
+    values = as_numbers(graph.attribute(baseline), f"The baseline {baseline!r}")
+    found = _relative(values, graph)
+    return None if found is None else Activity(found, baseline)
+
+
+def node_weight(activity: np.ndarray) -> np.ndarray:
+    """What users add to a cluster's size: half for their heads, and half for their activity."""
+    return (1 + activity) / 2
+
+
+def _checked(given: Any, graph: Graph) -> np.ndarray:
+    wanted = "`activity` needs a number of at least 0 for each of `graph.user_ids`."
+    try:
+        values = np.asarray(given, float)
+    except (TypeError, ValueError):
+        raise SpecError(wanted) from None
+    if values.shape != graph.eligible.shape or (values < 0).any():
+        raise SpecError(wanted)
+    return values
+
+
+def _relative(values: np.ndarray, graph: Graph) -> np.ndarray | None:
+    """None if any value is negative, or too few are above zero. An unknown one is the mean."""
+    everyone, known = graph.everyone, graph.eligible & np.isfinite(values)
+    has_negative, (cap, mean) = everyone.together(
+        lambda: everyone.any(values[known] < 0), lambda: _cap_and_mean(values[known], everyone)
+    )
+    if has_negative or not mean > 0:
+        return None
+    relative = np.where(known, np.minimum(values, cap) / mean, 1.0)
+    return LEAST_ACTIVITY + (1 - LEAST_ACTIVITY) * relative
+
+
+def _cap_and_mean(values: np.ndarray, everyone: Everyone) -> tuple[float, float]:
+    """The cap that is one part in `FEWEST_ACTIVE` of the capped total, and the capped mean."""
+    split = max(len(values) - FEWEST_ACTIVE, 0)
+    ordered = np.partition(values, split) if split else values
+    # The largest are kept apart, as the others' sum would be lost in an outlier's rounding.
+    own = ordered[split:], ordered[:split].sum(), len(values)
+    largest, rests, counts = zip(*everyone.combine(list, own), strict=True)
+    top = np.sort(np.concatenate(largest))[::-1]
+    for capped in range(min(FEWEST_ACTIVE, len(top))):
+        cap = (sum(rests) + top[capped:].sum()) / (FEWEST_ACTIVE - capped)
+        if cap >= top[capped]:
+            return float(cap), float(cap * FEWEST_ACTIVE / sum(counts))
+    return 0.0, 0.0

@@ -1,0 +1,67 @@
+"""Each user's recent amount of the main metric, from the events before the design is made."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from abnet.analysis.linearize.linearized import find_cap
+from abnet.analysis.metrics import Mean
+from abnet.errors import DataError, SpecError
+from abnet.graph.graph import Graph
+from abnet.graph.ids import as_text, locate
+from abnet.sources.counts import grouped_id
+from abnet.sources.history import HistoryBins
+from abnet.sources.measures import Measure, group_by_source, is_timed
+from abnet.sources.queries import OutcomeReader
+from abnet.sources.times import midnight, open_clock
+from abnet.spec.experiment import Spec
+from abnet.warehouse.protocol import MissingTableError
+
+
+@dataclass(frozen=True)
+class RecentActivity:
+    rows: Any = None
+    """An id and a decayed average, where the reader staged them; None if there are no events."""
+    winsorize: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, spec: Spec, reader: OutcomeReader, cut: datetime) -> "RecentActivity":
+        """A design can do without it, so outcomes that cannot be read yet are no error."""
+        metric = spec.metrics[0] if spec.metrics else None
+        if not isinstance(metric, Mean) or not (metric.has_source or spec.outcomes):
+            return cls()
+        ((source, user_id, time),) = group_by_source(spec.metrics[:1], spec.outcomes)
+        if time is None or (source.file and not source.file.exists()):
+            return cls()
+        # Whole days, so that a plan and an assignment on one day see the same events.
+        end, measure = midnight(cut), Measure(spec.metrics[0], "value")
+        try:
+            with reader.open(source, [user_id]) as relation:
+                if not is_timed(relation, time, [measure.metric]):
+                    return cls()
+                clock = open_clock(relation, time, end, spec.utc_offset)
+                if not (bins := HistoryBins.before(end, relation, clock)).count:
+                    return cls()
+                query = bins.decayed_average(relation, grouped_id(relation, user_id), measure)
+                return cls(reader.stage(relation, query), metric.winsorize)
+        except MissingTableError:
+            return cls()
+        except (DataError, SpecError) as error:
+            note = f"The design does not use earlier events of {metric.name!r}. {error}"
+            return cls(notes=(note,))
+
+    def of_users(self, graph: Graph) -> np.ndarray | None:
+        """(N,) from rows that are an Arrow table. A user with none did nothing."""
+        if self.rows is None:
+            return None
+        row = locate(graph.user_ids, as_text(self.rows[0], "The id column of the events"))
+        averages = np.asarray(self.rows[1].cast(pa.float64()).fill_null(0))
+        values = np.append(averages, 0)[row]
+        counted = graph.eligible & np.isfinite(values)
+        if not self.winsorize or not graph.everyone.any(counted):
+            return values
+        return np.minimum(values, find_cap(values[counted], self.winsorize, graph.everyone)[0])
