@@ -31,6 +31,14 @@ RECENT = {
     "metrics": [{"name": "n"}],
     "starts": STARTS,
 }
+DECAYED = {"table": "edges", "time": "at", "half_life": "28 days"}
+
+
+def interactions():
+    """Three for each edge, in the twenty weeks before `STARTS`."""
+    rows = pd.concat([SAMPLE.edges] * 3)
+    age = np.random.default_rng(0).integers(1, 140 * 86_400, len(rows))
+    return rows.assign(at=STARTS - pd.to_timedelta(age, "s"))
 
 
 def skewed_events():

@@ -100,7 +100,7 @@ class Designer:
             raise SpecError("The communities were found on a graph with other users than this one.")
         release_freed_memory()
         self.communities = communities
-        self.users = affinity(graph, seed, self.activity and self.activity.values)
+        self.users = affinity(graph, seed, self.activity.values if self.activity else None)
         self._ladders: dict[float, list[Clustering]] = {}
 
     def cluster(self, options: DesignOptions) -> Clustering:

@@ -13,7 +13,7 @@ FROZEN_OPTIONS = ("estimator", "alpha", "covariates")
 
 _SHAPING: dict[str, Any] = {
     "seed": True,
-    "graph": {"weight", "directed", "bipartite", "side"},
+    "graph": {"weight", "half_life", "directed", "bipartite", "side"},
     "users": {"covariates", "baseline"},
     "communities": True,
     "design": {"method", "resolution", "cluster", "layer"},

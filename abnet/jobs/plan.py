@@ -15,7 +15,7 @@ from abnet.experiment.designing.inputs import (
     publish_communities,
     read_graph,
 )
-from abnet.experiment.designing.profile import profile_sources
+from abnet.experiment.designing.profile import profile_sources, suggest_half_life
 from abnet.experiment.designing.question import plan_arguments, within_layer
 from abnet.experiment.designing.recommendation import design_options, publish_recommendation
 from abnet.experiment.enrolment.enrol import Standing
@@ -91,6 +91,7 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
             "The experiment is already assigned, and this plan does not change its design."
         )
     else:
+        notes += suggest_half_life(spec, graph)
         if changes := community_changes(spec, store, communities):
             publish_communities(spec, store, changes)
         publish_recommendation(spec, store, found, graph, ties)

@@ -19,8 +19,9 @@ from abnet.graph.graph import Graph
 from abnet.graph.ids import as_text, canonical
 from abnet.sources.files.opening import is_parquet
 from abnet.sources.memory import fits, require_room, require_room_for_text
+from abnet.sources.recency import recency
 from abnet.sources.relations import Relation, numbered, open_source
-from abnet.sources.times import DAY, open_clock
+from abnet.sources.times import DAY, EPOCH, Clock, open_clock
 from abnet.sources.users import read_users
 from abnet.spec.experiment import GraphSource, Spec
 from abnet.warehouse.ids import is_one_of
@@ -69,7 +70,7 @@ def graph_of(
             source.target,
             users=users,
             user_id=spec.users.id,
-            weight=source.weight,
+            weight=source.weight_name,
             directed=source.directed,
             bipartite=source.bipartite,
             side=source.side,
@@ -119,7 +120,11 @@ class EdgeReader:
             ["rows", "missing_ids", "self_loops", "zero_weights", "repeated", "undated"], 0
         )
         self.may_merge = True
-        self.where = self._cut_at(source.time, cut) if source.time else []
+        self.where: list[Expression] = []
+        if source.time:
+            clock = open_clock(relation, source.time, cut)
+            # Ties that were imported on a few dates are not totals of the days between.
+            self._cut_at(replace(clock, period=min(clock.period, DAY)), cut)
 
     def narrow_to(self, ids: pa.Array) -> None:
         """Ask only for these users' edges, if their ids fit in a statement."""
@@ -164,23 +169,27 @@ class EdgeReader:
         yield from (piece.rename_columns(list(self.columns)) for piece in pieces)
         self.relation.release()
 
-    def _cut_at(self, name: str, cut: datetime | None) -> list[Expression]:
-        clock = open_clock(self.relation, name, cut)
-        # Ties that were imported on a few dates are not totals of the days between.
-        clock = replace(clock, period=min(clock.period, DAY))
+    def _cut_at(self, clock: Clock, cut: datetime | None) -> None:
+        """Keep the earlier rows and, with a half-life, weigh them by their age."""
+        source = self.source
         is_kept = clock.within((None, cut), untouched=True)
         found = self.relation.read_columns({
             "rows": sa.func.count(),
             "dated": sa.func.count(clock.column),
             "kept": sa.func.count(sa.case((is_kept, 1))),
+            "latest": sa.func.max(sa.case((is_kept, clock.column))),
         }).to_pylist()[0]  # fmt: skip
         if found["rows"] and not found["kept"]:
             before = f" before {cut:%Y-%m-%d %H:%M} UTC" if cut else ""
             raise DataError(
-                f"No edge in {self.relation.label} has a time{before} in column {name!r}."
+                f"No edge in {self.relation.label} has a time{before} in column {source.time!r}."
             )
         self.unsent["rows"] = self.unsent["undated"] = found["rows"] - found["dated"]
-        return [is_kept]
+        self.where.append(is_kept)
+        if source.half_life and (name := source.weight_name):
+            latest = clock.moment(found["latest"]) if found["kept"] else EPOCH
+            weight = recency(clock, latest, source.half_life)
+            self.columns[name] = self.columns[name] * weight if source.weight else weight
 
     def _repeats_per_row(self, rows: sa.Select[Any]) -> float:
         """Measured on all the edges of a few users, so the order of the rows cannot hide them."""

@@ -59,7 +59,8 @@ class HistoryBins:
     ) -> sa.Select[Any]:
         """An id, the number of a bin, and each measure's total there."""
         start, *bounds = (self.end - far * DAY for _, far in reversed(BINS[: self.count]))
-        number = sa.literal_column(str(self.count - 1)) - self.clock.stretch(bounds)
+        numbers = [sa.literal_column(str(each), sa.Integer) for each in range(self.count)]
+        number = self.clock.by_stretch(bounds, numbers[::-1])
         totals = (measure.aggregate(relation, sa.true()) for measure in measures)
         columns = numbered([user, number, *totals])
         query = relation.select(*columns).where(self.clock.within((start, self.end)))

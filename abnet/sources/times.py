@@ -85,18 +85,19 @@ class Clock:
         """A time that is missing, or the Unix epoch, which stands in for one."""
         return self.column.is_(None) | self.within((EPOCH - DAY, EPOCH + 2 * DAY))
 
-    def stretch(self, bounds: Sequence[datetime], passed: int = 0) -> Expression:
-        """How many of these rising bounds a row is at or past, found by halving them."""
+    def stretch(self, bounds: Sequence[datetime]) -> Expression:
+        """How many of these rising bounds a row is at or past."""
+        counts = (sa.literal_column(str(passed), sa.Integer) for passed in range(len(bounds) + 1))
+        return self.by_stretch(bounds, list(counts))
+
+    def by_stretch(self, bounds: Sequence[datetime], values: Sequence[Expression]) -> Expression:
+        """The value at a row's `stretch`, found by halving the bounds."""
         if not bounds:
-            return sa.literal_column(str(passed), sa.Integer)
+            return values[0]
         half = len(bounds) // 2
-        return sa.case(
-            (
-                self.within((bounds[half], None)),
-                self.stretch(bounds[half + 1 :], passed + half + 1),
-            ),
-            else_=self.stretch(bounds[:half], passed),
-        )
+        later = self.by_stretch(bounds[half + 1 :], values[half + 1 :])
+        earlier = self.by_stretch(bounds[:half], values[: half + 1])
+        return sa.case((self.within((bounds[half], None)), later), else_=earlier)
 
     def moment(self, value: Any) -> datetime:
         """A value of the column as an instant."""

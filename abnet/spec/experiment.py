@@ -1,5 +1,6 @@
 """The spec: everything that describes one experiment."""
 
+import re
 from datetime import UTC, date, datetime, timedelta
 from functools import reduce
 from itertools import pairwise
@@ -13,6 +14,7 @@ from pydantic import (
     ByteSize,
     Discriminator,
     Field,
+    PlainSerializer,
     PrivateAttr,
     SecretStr,
     Tag,
@@ -60,12 +62,29 @@ def _in_range(moment: datetime) -> datetime:
     return moment
 
 
+_UNITS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
+
+
+def _as_duration(value: Any) -> timedelta:
+    """The upper limit keeps many half-lives within the years that engines can hold."""
+    if written := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *(hour|day|week)s?", str(value).strip()):
+        value = float(written[1]) * _UNITS[written[2]]
+    if not isinstance(value, timedelta) or not _UNITS["hour"] <= value <= 1000 * _UNITS["day"]:
+        raise ValueError("expected a length of time from 1 hour to 1000 days, such as 28 days")
+    return value
+
+
 def _beside_spec(path: Path, info: ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path.cwd()) / path.expanduser()
 
 
 Moment = Annotated[
     datetime, BeforeValidator(as_moment, json_schema_input_type=str), AfterValidator(_in_range)
+]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_as_duration, json_schema_input_type=str),
+    PlainSerializer(lambda length: f"{length / _UNITS['day']:.12g} days", when_used="json"),
 ]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -120,12 +139,26 @@ class GraphSource(Source):
     """Whether influence runs only from target to source, as when source follows target."""
     time: str | None = None
     """When each edge was made. Edges are cut at the earlier of `starts` and --as-of."""
+    half_life: Duration | None = None
+    """For a log of interactions, the age at which a row counts half, such as `28 days`. The rows
+    of a pair then add up. It needs `time`."""
     bipartite: bool = False
     """Whether source and target are two kinds of user, such as buyers and sellers."""
     side: Literal["source", "target"] | None = None
     """The side of a two-sided graph that the experiment runs on."""
     header: bool | None = None
     """Whether a file names its columns, where its first row leaves that in doubt."""
+
+    @property
+    def weight_name(self) -> str | None:
+        """Of the edges' weights as they are read, if they have any."""
+        return self.weight or ("weight by recency" if self.half_life else None)
+
+    @model_validator(mode="after")
+    def _ages_need_times(self) -> Self:
+        if self.half_life and not self.time:
+            raise ValueError("`half_life` needs `time`, the column of when each row happened")
+        return self
 
 
 class UsersSource(OptionalSource):

@@ -12,12 +12,14 @@ from abnet.jobs.erase import erase
 from abnet.jobs.warehouse import run_job
 from abnet.spec.experiment import as_moment
 from tests.job_fixtures import (
+    DECAYED,
     MEASURED,
     PEOPLE,
     RECENT,
     SAMPLE,
     STARTS,
     USERS,
+    interactions,
     join,
     outcomes_of,
     skewed_events,
@@ -62,6 +64,25 @@ def test_earlier_events_shape_the_design_and_adjust_the_analysis(workspace, smal
     assert design["weighted_purity"] == pytest.approx(twin["weighted_purity"])
     assert design["weighted_purity"] > design["purity"]
     assert_same_analysis(workspace, small_engine, keys)
+
+
+def test_recent_interactions_weigh_ties_and_place_new_users(twins):
+    ties = []
+    for workspace, engine in twins:
+        workspace.put("edges", interactions())
+        spec = workspace.spec(engine=engine, graph=DECAYED, users={"table": "users"})
+        assign(spec)
+        ties.append(stored(workspace, "abnet_ties"))
+        cluster = workspace.assignments().cluster_id
+        recent, old = cluster.index[0], cluster.index[cluster != cluster.iloc[0]][0]
+        times = STARTS - pd.to_timedelta([1, 100, 101, 102], "D")
+        rows = pd.DataFrame({"src": USERS, "dst": [int(recent), *[int(old)] * 3], "at": times})
+        workspace.put("edges", rows, append=True)
+        workspace.put("users", PEOPLE.head(1).assign(user_id=USERS), append=True)
+        assert not assign(spec).health
+        assert workspace.assignments().cluster_id[str(USERS)] == cluster[recent]
+    pd.testing.assert_frame_equal(*ties)
+    assert ties[0].weight.max() > 10 * ties[0].weight.min()
 
 
 def test_the_snapshot_is_the_one_that_a_machine_stores(twins):

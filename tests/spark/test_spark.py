@@ -17,7 +17,7 @@ from abnet.jobs.erase import erase
 from abnet.jobs.warehouse import run_job
 from abnet.spec.experiment import as_moment
 from abnet.warehouse.adapters import connect
-from tests.job_fixtures import PEOPLE, SAMPLE, USERS
+from tests.job_fixtures import PEOPLE, SAMPLE, STARTS, USERS, skewed_events
 from tests.support.workspace import Workspace, moved_users
 
 pytest.importorskip("pyspark", reason="install abnet[spark] to test on Spark")
@@ -45,6 +45,7 @@ def server(tmp_path):
 def write_sources(folder, users, edges):
     weight = np.random.default_rng(0).gamma(2, size=len(edges))
     ties = pd.DataFrame({"src": IDS[edges.src], "dst": IDS[edges.dst], "w": weight})
+    ties["at"] = STARTS - pd.to_timedelta(1 + np.arange(len(edges)) % 60, "D")
     ties.to_parquet(folder / "edges.parquet")
     users.assign(user_id=IDS[users.user_id]).to_parquet(folder / "users.parquet")
 
@@ -66,7 +67,8 @@ def test_an_experiment_through_connect_is_one_that_a_machine_can_take_over(
     monkeypatch.setattr(engine, "BATCH_ROWS", 5000)
     write_sources(workspace.folder, PEOPLE, SAMPLE.edges)
     keys = {
-        "graph": {"file": "edges.parquet", "weight": "w", "directed": True},
+        "graph": {"file": "edges.parquet", "weight": "w", "directed": True}
+        | {"time": "at", "half_life": "56 days"},
         "users": {"file": "users.parquet", "baseline": "before", "covariates": ["country"]},
         "design": {
             "traffic": 0.8,
@@ -78,11 +80,14 @@ def test_an_experiment_through_connect_is_one_that_a_machine_can_take_over(
         "metrics": [{"name": "spent"}],
     }
     on_spark, local = workspace.spec(engine=server, **keys), workspace.spec(**keys)
+    earlier = skewed_events().rename(columns={"n": "spent"})
+    earlier["user_id"] = IDS[earlier.user_id]
+    earlier.to_parquet(workspace.folder / "events [1].parquet")
 
     frozen = assign(on_spark, as_of=as_moment("2026-02-01"))
     first = workspace.assignments()
     assert frozen.added == len(first) and 0.6 < len(first) / USERS < 0.95
-    assert frozen.design["purity"] > 0.6
+    assert frozen.design["weighted_purity"] - 0.02 > frozen.design["purity"] > 0.5
     assert assign(local, as_of=as_moment("2026-02-02")).outcome == "unchanged"
 
     edges = pd.concat([SAMPLE.edges, pd.DataFrame({"src": [USERS], "dst": [5]})])
@@ -93,7 +98,7 @@ def test_an_experiment_through_connect_is_one_that_a_machine_can_take_over(
     assert table.cluster_id[IDS[USERS]] == table.cluster_id[IDS[5]]
     assert table.kind[IDS[[7, USERS]]].tolist() == ["pinned", "new"]
 
-    events_of(table).to_parquet(workspace.folder / "events [1].parquet")
+    pd.concat([earlier, events_of(table)]).to_parquet(workspace.folder / "events [1].parquet")
     ours, theirs = (analyze(s, as_of=as_moment("2026-02-15")).results for s in (on_spark, local))
     assert ours.effects.estimate.notna().any()
     pd.testing.assert_frame_equal(ours.effects, theirs.effects, rtol=1e-8, atol=1e-8)

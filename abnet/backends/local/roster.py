@@ -139,7 +139,7 @@ def _graph_around(
         source.source,
         source.target,
         users=pa.table({"user_id": new}),
-        weight=source.weight,
+        weight=source.weight_name,
         directed=source.directed,
     )
 

@@ -116,7 +116,7 @@ class Inputs:
             reader = EdgeReader(relation, source, cut)
             query = relation.select(*numbered(reader.columns.values())).where(*reader.where)
             rows = self.engine.fetch(relation.warehouse, query, ids=2)
-        weight = sa.cast(list(rows.c)[-1], sa.Double) if source.weight else sa.literal(1)
+        weight = sa.cast(list(rows.c)[-1], sa.Double) if source.weight_name else sa.literal(1)
         named = rows.c[0].label("src"), rows.c[1].label("dst"), weight.label("weight")
         return sa.select(*named).subquery(), reader.unsent["undated"]
 
@@ -131,17 +131,18 @@ class Inputs:
         assert source is not None
         listed, traits = self.users(self.spec, columns)
         edges, undated = self.edges(cut)
+        is_weighted = bool(source.weight_name)
         rows, unnamed, loops, zeros = self._dropped_edges(edges)
         users = self._numbered_users(edges, listed, clusters)
         first, second = users.alias(), users.alias()
         ends = first.c.user_index.label("src"), second.c.user_index.label("dst")
         joined = edges.join(first, is_same(edges.c.src, first.c.user_id))
         joined = joined.join(second, is_same(edges.c.dst, second.c.user_id))
-        query = sa.select(*ends, *[edges.c.weight] * bool(source.weight)).select_from(joined)
+        query = sa.select(*ends, *[edges.c.weight] * is_weighted).select_from(joined)
         ties = engine.stage(
             query.where(~is_same(edges.c.src, edges.c.dst), edges.c.weight >= _LEAST_WEIGHT)
         )
-        whole = self.shard(users, ties, source.directed, bool(source.weight), with_rows=True)
+        whole = self.shard(users, ties, source.directed, is_weighted, with_rows=True)
         repeated = rows - unnamed - loops - zeros - whole.edge_count
         counts = EdgeCounts(rows + undated, unnamed, loops, zeros, repeated, undated)
         tied = engine.count(users, users.c.eligible, users.c.in_edges) if whole.edge_count else 0

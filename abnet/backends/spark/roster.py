@@ -118,7 +118,7 @@ class SparkArrivals(Arrivals):
         graph = Graph.from_edges(
             engine.read(sa.select(near)),
             users=engine.read(sa.select(new.label("user_id"))),
-            weight="weight" if spec.graph.weight else None,
+            weight="weight" if spec.graph.weight_name else None,
             directed=spec.graph.directed,
         )
         around = sa.union(*map(sa.select, (near.c.src, near.c.dst, new))).subquery()
