@@ -6,6 +6,7 @@ a cluster's purity, and the user counts (1 + a) / 2 times in its size.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,12 @@ was the size of (1 + a) / 2."""
 FEWEST_ACTIVE = 20
 """No user counts for more than one part in this many of the total. A judgement, against bots and
 placeholders such as 999999."""
+PERSISTENT = 0.4
+"""The correlation between two parts of a history from which it counts in full. A judgement: in
+twenty windows of four activity logs it was 0.47 to 0.93."""
+RARE = 0.05
+"""One period that cannot be checked against another is passed over if a smaller share of users did
+anything in it. A judgement: this month's few buyers are seldom next month's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +41,37 @@ class Activity:
 def user_activity(graph: Graph, given: Any, baseline: str | None) -> Activity | None:
     """From the `given` amounts or else the baseline, whichever is the first that can serve."""
     if given is not None and (found := _relative(_checked(given, graph), graph)) is not None:
-        return Activity(found)
+        return Activity(_floored(found))
     if baseline is None:
         return None
     values = as_numbers(graph.attribute(baseline), f"The baseline {baseline!r}")
-    found = _relative(values, graph)
-    return None if found is None else Activity(found, baseline)
+    is_rare, found = graph.everyone.together(
+        partial(_is_rare, values, graph), partial(_relative, values, graph)
+    )
+    return None if is_rare or found is None else Activity(_floored(found), baseline)
+
+
+def persistent_part(values: np.ndarray, parts: np.ndarray, graph: Graph) -> np.ndarray | None:
+    """Amounts, drawn towards their mean as far as they are chance; None if they say nothing.
+
+    `parts` (2, N) are from different days. A design for users who were active by chance would
+    neglect the friends of all the rest.
+    """
+    everyone, known = graph.everyone, graph.eligible & np.isfinite(parts).all(axis=0)
+    # Roots, capped, so that one burst does not decide the correlation.
+    relative, is_rare, *scaled = everyone.together(
+        partial(_relative, values, graph),
+        partial(_is_rare, values, graph),
+        *(partial(_relative, part, graph) for part in parts),
+    )
+    if relative is None or any(part is None for part in scaled):
+        return None if is_rare else relative
+    roots = np.vstack([np.ones(known.sum()), np.sqrt(scaled)[:, known]])
+    moments = everyone.total(roots @ roots.T)
+    (first, shared), (_, second) = moments[1:, 1:] - np.outer(*[moments[0, 1:]] * 2) / moments[0, 0]
+    if min(first, second, shared) <= 0:
+        return None
+    return 1 + min(shared / np.sqrt(first * second) / PERSISTENT, 1) * (relative - 1)
 
 
 def node_weight(activity: np.ndarray) -> np.ndarray:
@@ -66,7 +98,14 @@ def _relative(values: np.ndarray, graph: Graph) -> np.ndarray | None:
     )
     if has_negative or not mean > 0:
         return None
-    relative = np.where(known, np.minimum(values, cap) / mean, 1.0)
+    return np.where(known, np.minimum(values, cap) / mean, 1.0)
+
+
+def _is_rare(values: np.ndarray, graph: Graph) -> bool:
+    return graph.everyone.mean(values[graph.eligible & np.isfinite(values)] > 0) < RARE
+
+
+def _floored(relative: np.ndarray) -> np.ndarray:
     return LEAST_ACTIVITY + (1 - LEAST_ACTIVITY) * relative
 
 

@@ -55,7 +55,7 @@ def design_experiment(
     Args:
         graph: The users and their ties, before the experiment.
         baseline: A column of the users with the main metric's pre-period level. Unless it has
-            negative values, it is also the users' `activity`.
+            negative values or is nearly all zero, it is also the users' `activity`.
         activity: Each user's usual amount of the main metric, on any scale, in the graph's order.
             Clusters keep the friends of active users together first, and share such users out.
         covariates: Columns of the users to balance.

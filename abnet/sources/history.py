@@ -72,16 +72,19 @@ class HistoryBins:
     def decayed_average(
         self, relation: Relation, user: Expression, measure: Measure
     ) -> sa.Select[Any]:
-        """An id, and the user's usual daily amount. A loss is as much activity as a gain."""
+        """An id, and the user's usual daily amount in two parts, from alternate bins.
+
+        A loss is as much activity as a gain.
+        """
         who, number, total = self.query(relation, user, [measure]).subquery("abnet_bins").c
         near, far = np.transpose(BINS)
         shares = np.array([0.5 ** (near / days) - 0.5 ** (far / days) for days in HALF_LIVES])
         weights = list(HALF_LIVES.values()) @ (shares / shares.sum(axis=1, keepdims=True))
         if measure.metric.aggregate != "any":  # Which does not grow with a bin's length.
             weights /= far - near
-        weight = sa.case(*((number == n, as_double(each)) for n, each in enumerate(weights)))
-        average = sa.func.sum(weight * sa.func.abs(total), type_=sa.Double)
-        return sa.select(*numbered([who, average])).group_by(who)
+        terms = [(number == n, as_double(w) * sa.func.abs(total)) for n, w in enumerate(weights)]
+        parts = (sa.func.sum(sa.case(*terms[first::2]), type_=sa.Double) for first in range(2))
+        return sa.select(*numbered([who, *parts])).group_by(who)
 
 
 def bins_by_user(ids: pa.Array, rows: pa.Table, names: Sequence[str], bins: int) -> UserRows:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import abnet
-from abnet.design.activity import user_activity
+from abnet.design.activity import persistent_part, user_activity
 from abnet.design.affinity import affinity, purity
 from abnet.design.clusters import effective_count
 from abnet.simulation.graphs import social_graph
@@ -50,11 +50,28 @@ def test_clusters_keep_the_friends_of_active_users_together(world, amount):
 
 @pytest.mark.parametrize("kind", ["negative", "zero", "rare"])
 def test_a_baseline_that_is_no_amount_leaves_the_clusters_alone(world, amount, kind):
-    values = {"negative": amount - 1, "zero": 0 * amount, "rare": np.arange(USERS) < 19}[kind]
+    values = {"negative": amount - 1, "zero": 0 * amount, "rare": np.arange(USERS) < 150}[kind]
     graph = graph_with(world, values)
     design = design_for(graph, baseline="before")
     assert design.weighted_purity is None
     assert design.cluster.tolist() == design_for(graph).cluster.tolist()
+
+
+def test_a_history_counts_as_far_as_it_predicts_itself(world, amount):
+    graph, random = graph_with(world, amount), np.random.default_rng(1)
+
+    def spread(parts):
+        found = persistent_part(parts.sum(axis=0), parts, graph)
+        plain = user_activity(graph, parts.sum(axis=0), None).values
+        return 0 if found is None else 0.95 * found.std() / plain.std()
+
+    lasting = random.poisson(amount, (2, USERS)) * 1.0
+    assert spread(lasting) == pytest.approx(1)
+    lasting[0, 0] = 1e15
+    assert spread(lasting) == pytest.approx(1)
+    assert spread((random.random((2, USERS)) < 0.05) * 1.0) < 0.1
+    assert spread(lasting * [[1], [0]]) == pytest.approx(1)
+    assert spread(np.array([np.arange(USERS) < 150, np.zeros(USERS)])) == 0
 
 
 def imbalance(design, amount):

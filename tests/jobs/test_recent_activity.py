@@ -18,12 +18,10 @@ from tests.job_fixtures import RECENT, SAMPLE, STARTS, USERS, join, skewed_event
 EVENTS = skewed_events()
 
 
-def activity_of(workspace, **metric):
+def recent_of(workspace, **metric):
     spec = workspace.spec(**RECENT | {"metrics": [{"name": "n", **metric}]})
-    graph = Graph.from_edges(SAMPLE.edges, users=range(USERS))
     with connect(workspace.url) as warehouse:
-        found = RecentActivity.read(spec, OutcomeReader.of(spec, warehouse), STARTS)
-    return pd.Series(found.of_users(graph), graph.user_ids.to_pandas().astype(int)).sort_index()
+        return RecentActivity.read(spec, OutcomeReader.of(spec, warehouse), STARTS)
 
 
 def test_activity_is_a_decayed_daily_average_before_the_cut(each_workspace):
@@ -31,15 +29,24 @@ def test_activity_is_a_decayed_daily_average_before_the_cut(each_workspace):
     rows = pd.DataFrame([*steady, (1, -1, 1), (2, -100, 1), (3, 0, 9), (4, -1, -1)])
     at = STARTS + pd.to_timedelta(rows[1], "D")
     each_workspace.put("events", pd.DataFrame({"user_id": rows[0], "at": at, "n": rows[2]}))
-    steady, recent, old, treated, refunded, idle = activity_of(each_workspace)[:6]
-    assert steady == pytest.approx(3) and treated == idle == 0
+    found = recent_of(each_workspace).rows.to_pandas().set_index("abnet_0").astype(float)
+    steady, recent, old, refunded = found.sum(axis=1).sort_index()
+    assert steady == pytest.approx(3) and 3 not in found.index
     assert refunded == recent > 10 * old > 0
 
 
 def test_a_winsorized_metric_caps_activity(workspace):
     workspace.put("events", EVENTS)
-    plain, capped = activity_of(workspace), activity_of(workspace, winsorize=0.9)
-    assert capped.max() < plain.max() / 5 and capped.median() == plain.median()
+    graph = Graph.from_edges(SAMPLE.edges)
+    plain, capped = (recent_of(workspace, winsorize=q).of_users(graph) for q in (None, 0.9))
+    assert capped.max() < plain.max() / 3 and capped.max() > 2
+
+
+def test_events_that_do_not_recur_leave_the_clusters_as_pure(workspace):
+    workspace.put("events", EVENTS.drop_duplicates("user_id").sample(100, random_state=0))
+    plain = assign(workspace.spec(name="plain", users=RECENT["users"])).design
+    design = assign(workspace.spec(**RECENT), as_of=STARTS).design
+    assert design["purity"] == pytest.approx(plain["purity"], abs=0.01)
 
 
 def test_assign_uses_events_once_and_stores_no_trait(workspace, monkeypatch):

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from abnet.analysis.linearize.linearized import find_cap
 from abnet.analysis.metrics import Mean
+from abnet.design.activity import persistent_part
 from abnet.errors import DataError, SpecError
 from abnet.graph.graph import Graph
 from abnet.graph.ids import as_text, locate
@@ -24,7 +25,7 @@ from abnet.warehouse.protocol import MissingTableError
 @dataclass(frozen=True)
 class RecentActivity:
     rows: Any = None
-    """An id and a decayed average, where the reader staged them; None if there are no events."""
+    """Those of `HistoryBins.decayed_average`, where the reader staged them; None with no events."""
     winsorize: float | None = None
     notes: tuple[str, ...] = ()
 
@@ -59,9 +60,11 @@ class RecentActivity:
         if self.rows is None:
             return None
         row = locate(graph.user_ids, as_text(self.rows[0], "The id column of the events"))
-        averages = np.asarray(self.rows[1].cast(pa.float64()).fill_null(0))
-        values = np.append(averages, 0)[row]
+        averages = [part.cast(pa.float64()).fill_null(0) for part in self.rows.columns[1:3]]
+        parts = np.array([np.append(part, 0)[row] for part in averages])
+        values = parts.sum(axis=0)
         counted = graph.eligible & np.isfinite(values)
-        if not self.winsorize or not graph.everyone.any(counted):
-            return values
-        return np.minimum(values, find_cap(values[counted], self.winsorize, graph.everyone)[0])
+        if self.winsorize and graph.everyone.any(counted):
+            cap, _ = find_cap(values[counted], self.winsorize, graph.everyone)
+            values = np.minimum(values, cap)
+        return persistent_part(values, parts, graph)
