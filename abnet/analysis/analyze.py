@@ -1,33 +1,25 @@
 """An assignment and its outcomes in; effects, intervals and health checks out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from abnet.analysis.estimand import Estimand
-from abnet.analysis.estimators.effects import MetricEffects, PanelTask, estimate_effects
-from abnet.analysis.estimators.registry import ESTIMATORS
+from abnet.analysis.estimators.effects import PanelTask
 from abnet.analysis.health.account import account_for_frame, with_accounts
-from abnet.analysis.inference.looks import is_interim, share_of_error
-from abnet.analysis.inference.randomization import redraw_arms
-from abnet.analysis.inference.tables import Effects, ResultTables
 from abnet.analysis.metrics import Mean, Metric
 from abnet.analysis.options import AnalysisOptions, Look
 from abnet.analysis.prepare.neighbourhoods import Influence
 from abnet.analysis.results import Results
-from abnet.analysis.study import Study, prepare
+from abnet.analysis.solution import AnalysisRequest, Solution, solve_tasks
+from abnet.analysis.study import prepare
 from abnet.compiled import serial_blas
 from abnet.design.assignment import Assignment
 from abnet.errors import SpecError
 from abnet.options import takes_options
 from abnet.progress import progress
-
-EXTRAPOLATION = 0.2
-"""Below this share of spillover in the plain difference, the global effect is extrapolated. A
-judgement."""
 
 
 @takes_options(AnalysisOptions)
@@ -76,7 +68,6 @@ def analyze(
     return with_accounts(results, [account])
 
 
-@serial_blas()
 def estimate(
     assignment: Assignment,
     outcomes: Any,
@@ -87,11 +78,26 @@ def estimate(
     user_id: str = "user_id",
 ) -> Results:
     """`analyze`, for arguments that are checked and outcomes that are accounted for."""
+    return solve(
+        assignment, outcomes, estimand, AnalysisRequest(plan, look), among, user_id
+    ).results()
+
+
+@serial_blas()
+def solve(
+    assignment: Assignment,
+    outcomes: Any,
+    estimand: Estimand,
+    request: AnalysisRequest,
+    among: np.ndarray | None = None,
+    user_id: str = "user_id",
+) -> Solution:
+    """The estimates, before they are made into tables."""
     influence, count = Influence.of(assignment.graph), len(estimand.metrics)
     total = count * (1 + len(estimand.segments)) + sum(len(e.metrics) for e in estimand.periods)
     with progress("Analyzing", total=total + 1) as bar:
         study, batches, panels = prepare(
-            assignment, influence, outcomes, estimand, plan, user_id, among
+            assignment, influence, outcomes, estimand, request.plan, user_id, among
         )
         bar.update()
 
@@ -101,61 +107,7 @@ def estimate(
                 yield grouping, study.task(passes, panel.columns, len(panel.covariates))
                 bar.update(len({column.metric for column in panel.columns}))
 
-        return conclude(assignment, study, tasks(), estimand, plan, look)
-
-
-def conclude(
-    assignment: Assignment,
-    study: Study,
-    tasks: Iterable[tuple[int, PanelTask]],
-    estimand: Estimand,
-    plan: AnalysisOptions,
-    look: Look | None,
-) -> Results:
-    """From each panel's task, with its grouping. Of `assignment`, only the clusters are read."""
-    found: list[dict[Metric, MetricEffects]] = [{} for _ in study.groupings]
-    for number, task in tasks:
-        grouping = study.groupings[number]
-        found[number] |= estimate_effects(task, grouping.names.keys() - grouping.unreported.keys())
-
-    def effects(metrics: Iterable[Metric], grouping: int = 0) -> Effects:
-        return {metric.name: found[grouping].get(metric, MetricEffects()) for metric in metrics}
-
-    places = {
-        name: study.arms.index(number) - 1 if number in study.arms else None
-        for number, name in enumerate(assignment.arms)
-        if number and (assignment.probability[:, number].any() or number in study.arms)
-    }
-    estimators = [
-        each
-        for each in ESTIMATORS.values()
-        if study.has_graph or not each.surrounded_only or each.name == plan.estimator
-    ]
-    tables = ResultTables(
-        places, estimators, plan.estimator, plan.alpha, share_of_error(look), is_interim(look)
-    )
-    headline, communities = effects(estimand.metrics), study.groupings[0]
-    periods = [(period.window, effects(period.metrics)) for period in estimand.periods]
-    segments = {
-        column: (effects(estimand.metrics, number), study.groupings[number])
-        for number, column in enumerate(estimand.segments, start=1)
-    }
-    fits = [fit for e in headline.values() if e.diagnostics for fit in e.diagnostics.findings]
-    return Results(
-        tables.effect_frame(headline, communities),
-        tables.part_frame(headline),
-        tables.test_frame(headline, redraw_arms(assignment, plan.permutations), assignment.arms),
-        tables.curve_frame(headline),
-        study.health,
-        _arm_frame(assignment, study.sizes),
-        study.notes,
-        plan.alpha,
-        is_interim(look),
-        extrapolated=any(fit.recovered < EXTRAPOLATION for fit in fits),
-        estimand=estimand,
-        periods=tables.period_frame(periods, communities.users),
-        segments=tables.segment_frame(segments),
-    )
+        return solve_tasks(assignment, study, tasks(), estimand, request)
 
 
 def _checked(metrics: Sequence[Metric | str]) -> list[Metric]:
@@ -168,14 +120,3 @@ def _checked(metrics: Sequence[Metric | str]) -> list[Metric]:
         if names.count(name) > 1:
             raise SpecError(f"Two metrics are named {name!r}. Rename one.")
     return named
-
-
-def _arm_frame(assignment: Assignment, sizes: np.ndarray) -> pd.DataFrame:
-    arm, count = assignment.cluster_arm[sizes > 0], len(assignment.arms)
-    return pd.DataFrame(
-        {
-            "arm": assignment.arms,
-            "users": np.bincount(arm, sizes[sizes > 0], count).astype(int),
-            "clusters": np.bincount(arm, minlength=count),
-        }
-    )

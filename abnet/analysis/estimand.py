@@ -4,6 +4,7 @@ Sources are asked for an estimand, and return it with its metrics pointed at the
 loaded. The analysis answers that one, and the results carry it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
@@ -41,3 +42,10 @@ class Estimand(Generic[M]):
     """Estimated beside `window`, in `Results.periods`."""
     segments: tuple[str, ...] = ()
     """Columns of the users to group the effects by, beside communities, in `Results.segments`."""
+    trend: tuple[Window, Window] | None = None
+    """An early and a late one of `periods`, equally long, to compare in `Results.trends`."""
+    windows: Mapping[str, Window] = field(default_factory=dict)
+    """In a ramp, for each metric whose figures are of one phase's days and not of `window`."""
+
+    def window_of(self, metric: str) -> Window:
+        return self.windows.get(metric, self.window)

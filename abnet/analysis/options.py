@@ -31,3 +31,5 @@ class Look(Options):
     """Days since the start, counting a day that has begun."""
     days: int | None = Field(default=None, ge=1)
     """The planned length. The look on that day, or later, is the final one."""
+    earlier_days: int = Field(default=0, ge=0)
+    """Days of a ramp that came before those, and had looks of their own."""

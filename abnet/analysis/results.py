@@ -31,7 +31,15 @@ EFFECT_COLUMNS = {
     "is_interim": "bool",
     "note": "object",
 }
-PERIOD_COLUMNS = EFFECT_COLUMNS | dict.fromkeys(["start", "end"], "datetime64[us, UTC]")
+_WINDOW_COLUMNS = dict.fromkeys(["start", "end"], "datetime64[us, UTC]")
+PERIOD_COLUMNS = EFFECT_COLUMNS | _WINDOW_COLUMNS
+PHASE_COLUMNS = {"phase": "int64"} | PERIOD_COLUMNS | {"weight": "float64"}
+TREND_COLUMNS = (
+    {"metric": "str", "arm": "str", "trend": "object", "part": "str"}
+    | _WINDOW_COLUMNS
+    | dict.fromkeys(["estimate", "std_error", "ci_low", "ci_high", "control_mean"], "float64")
+    | dict.fromkeys(["relative_lift", "relative_ci_low", "relative_ci_high"], "float64")
+)
 SEGMENT_COLUMNS = {"segment": "str", "value": "str"} | EFFECT_COLUMNS
 ROW_COLUMNS = ["source", "status", "arm", "rows"]
 
@@ -80,7 +88,8 @@ class Results:
         parts: The global effect taken apart: `metric`, `arm`, `part` (direct, spillover,
             spillover_within, spillover_between), `estimate`, `std_error`, `ci_low`, `ci_high`,
             `p_value`, `df`, and a `note` where the data cannot separate the parts.
-        tests: `metric`, `arm`, `test` (spillover, communities_differ, randomization), `p_value`.
+        tests: `metric`, `arm`, `test` (spillover, communities_differ, randomization, phases_differ,
+            trend), `p_value`.
         exposure_curve: The adjusted mean outcome by the share of friends in an arm: `metric`,
             `arm`, `treated` (whether the user is in it or in control), `share`, `mean`, `users`.
         health: The checks, the worst first.
@@ -95,6 +104,10 @@ class Results:
         periods: The global rows of `effects` for each further period, with its `start` and `end`.
         segments: Rows like the communities', for each `segment` (a column) and `value` (as text).
             Here and in `periods`, `p_adjusted` allows only for the one segment or period.
+        phases: If several phases of a ramp are combined, each one's own global rows, with its
+            `phase`, `start` and `end`, and its `weight` in the combined row.
+        trends: For timed events, the primary estimate in the `part` early and late, each with its
+            `start` and `end`. `trend` is growing or fading if they clearly differ, and else null.
     """
 
     effects: pd.DataFrame
@@ -111,6 +124,8 @@ class Results:
     rows: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=ROW_COLUMNS))
     periods: pd.DataFrame = field(default_factory=lambda: stack_frames([], PERIOD_COLUMNS))
     segments: pd.DataFrame = field(default_factory=lambda: stack_frames([], SEGMENT_COLUMNS))
+    phases: pd.DataFrame = field(default_factory=lambda: stack_frames([], PHASE_COLUMNS))
+    trends: pd.DataFrame = field(default_factory=lambda: stack_frames([], TREND_COLUMNS))
 
     def without_ids(self) -> "Results":
         """With the user ids that health checks quote masked, for sharing."""

@@ -14,9 +14,12 @@ as_of_option = click.option(
     metavar="TIME",
     help="Act as at this date or time, UTC unless it names a zone. Default: now.",
 )
-phase_option = click.option(
-    "--phase", type=int, help="The step of the ramp, from 1. Default: the latest."
-)
+
+
+def phase_option(default: str) -> Any:
+    return click.option(
+        "--phase", type=int, help=f"One step of the ramp, from 1. Default: {default}."
+    )
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -118,7 +121,7 @@ def assign(spec: Any, **options: Any) -> Any:
 
 @main.command()
 @as_of_option
-@phase_option
+@phase_option("all that have begun, combined")
 @report_option("report")
 @prints_result
 @takes_spec
@@ -139,7 +142,7 @@ def analyze(spec: Any, as_of: datetime | None, phase: int | None, report: Path |
 )
 @click.option("-o", "--output", type=Path, help="Default: SPEC-assignments.csv or .parquet.")
 @as_of_option
-@phase_option
+@phase_option("the latest")
 @prints_result
 @click.argument("spec", type=Path)
 def export(spec: Path, target: str, output: Path | None, **options: Any) -> Any:

@@ -7,9 +7,10 @@ or edge is behind one of these classes, and decides nothing.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,7 @@ import sqlalchemy as sa
 
 from abnet.analysis.health.account import Account, account
 from abnet.analysis.health.ledger import Pieces
-from abnet.analysis.options import AnalysisOptions, Look
-from abnet.analysis.results import Results
+from abnet.analysis.solution import AnalysisRequest, Solution
 from abnet.design.assignment import Assignment
 from abnet.design.design import ClusterDesign, Design
 from abnet.experiment.layers import LayerPeers
@@ -108,8 +108,13 @@ class Cohort(ABC):
     assignment: Assignment
     """With every cluster, though its users may be elsewhere."""
     user_count: int
-    sizes: np.ndarray
-    """The users that each cluster has in an arm."""
+    members: np.ndarray
+    """The users of each cluster, but for those who are pinned."""
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The users that each cluster has in an arm."""
+        return self.members * (self.assignment.cluster_arm >= 0)
 
     @abstractmethod
     def stage(self, relation: Relation, query: sa.Select[Any]) -> Any:
@@ -132,14 +137,16 @@ class Cohort(ABC):
         """`work` on the users, whole or in shards, and on the mask of who `is_logged`."""
 
     @abstractmethod
-    def estimate(
-        self,
-        outcomes: Outcomes,
-        plan: AnalysisOptions,
-        look: Look | None = None,
-        among: Outcomes | None = None,
-    ) -> Results:
+    def solve(
+        self, outcomes: Outcomes, request: AnalysisRequest, among: Outcomes | None = None
+    ) -> Solution:
         """The answer to the outcomes' estimand; with a log, among those who are in it."""
+
+    def in_phase(self, schedule: Schedule, phase: int) -> Self:
+        """The same users with the arms of an earlier phase. What is loaded or staged is shared."""
+        cohort = copy(self)
+        cohort.assignment = schedule.earlier(self.assignment, phase)
+        return cohort
 
 
 class Backend(ABC):

@@ -1,8 +1,9 @@
-"""The stretch of time that an analysis covers: one phase, up to a look."""
+"""The stretch of time that an analysis covers: one phase or all of a ramp, up to a look."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from math import ceil
 
 from abnet.analysis.estimand import Window
@@ -16,6 +17,7 @@ from abnet.spec.experiment import Spec
 @dataclass(frozen=True)
 class PhaseWindow:
     phase: int
+    """The last that the window covers."""
     phases: int
     start: datetime | None
     end: datetime | None
@@ -23,6 +25,27 @@ class PhaseWindow:
     launch: datetime | None
     """When the first phase started. No pre-period reaches past it."""
     look: Look | None
+    earlier: tuple[tuple[int, datetime], ...] = ()
+    """The phases before it that the window also covers, each with its end."""
+
+    def split(self) -> list["PhaseWindow"]:
+        """A window for each phase that is covered. All have this one's look."""
+        windows, start = [], self.start
+        for phase, end in (*self.earlier, (self.phase, self.end)):
+            windows.append(replace(self, phase=phase, start=start, end=end, earlier=()))
+            start = end
+        return windows
+
+    def holds(self, window: Window) -> bool:
+        """Whether a window begins in this one."""
+        return bool(
+            self.start and self.end and window.start and self.start <= window.start < self.end
+        )
+
+    @property
+    def length(self) -> timedelta:
+        assert self.start is not None and self.end is not None
+        return self.end - self.start
 
     @property
     def bounds(self) -> Window:
@@ -47,35 +70,65 @@ class PhaseWindow:
 def window_of(
     spec: Spec, experiment: ExperimentRecord | None, phase: int | None, as_of: datetime | None
 ) -> PhaseWindow:
-    """A phase, by default the last to have begun. There is no `experiment` if it is not abnet's."""
+    """A phase, or by default all that have begun. There is no `experiment` if it is not abnet's."""
     now = as_of or datetime.now(UTC)
     starts = phase_starts(spec, experiment.phases, now) if experiment else [spec.starts]
+    is_dated = bool(spec.starts or spec.ends or spec.design.ramp)
+    # Phases are weighed by their lengths, so the first needs a start and the last an end.
+    is_whole = phase is None and starts[0] is not None and (is_dated or as_of is not None)
     phase = chosen_phase(spec, starts, phase, now)
-    start = starts[phase - 1]
+    start = starts[0 if is_whole else phase - 1]
     # A `starts` that is moved later, to leave out the first days, must not make them pre-period.
     planned = experiment.plan.starts if experiment else None
     launch = min(filter(None, [starts[0], planned]), default=None)
     start = max(start, spec.analysis.since or start) if start else None
     # A step that is due but was never enrolled does not end the phase before it.
     ahead = [step.starts for step in spec.design.ramp if step.starts >= now]
-    end = min(filter(None, [*starts[phase:], *ahead, spec.ends]), default=None)
+    steps = [] if is_whole else [*starts[phase:], *ahead]
+    end = min(filter(None, [*steps, spec.ends]), default=None)
     if start is not None and start >= min(now, end or now):
         raise DataError(
             f"Phase {phase} starts at {moment_text(start)}, so it has no outcomes as of "
             f"{moment_text(min(now, end or now))}. Check `starts`, `ends` and --as-of."
         )
-    if start is None or not (spec.starts or spec.ends or spec.design.ramp):
-        stop = min(filter(None, [end, as_of]), default=None)
-        return PhaseWindow(phase, len(starts), start, stop, launch, None)
-    if as_of is None and now - start >= DAY and (end is None or now < end):
-        # Whole days only: the day's events are seldom all in, and a rerun is then no new look.
+    if start is None or not is_dated:
+        stop, look = min(filter(None, [end, as_of]), default=None), None
+    else:
+        stop, look = _look_at(start, end, now, whole_days=as_of is None)
+    window = PhaseWindow(phase, len(starts), start, stop, launch, look)
+    return _with_phases(window, starts[:phase]) if is_whole else window
+
+
+def _look_at(
+    start: datetime, end: datetime | None, now: datetime, *, whole_days: bool
+) -> tuple[datetime, Look]:
+    """Up to when outcomes count, and which look that is."""
+    if whole_days and now - start >= DAY and (end is None or now < end):
+        # The day's events are seldom all in, and a rerun is then no new look.
         now = start + (now - start) // DAY * DAY
     stop = min(now, end or now)
     days = ceil((end - start) / DAY) if end else None
     day = ceil((stop - start) / DAY)
     if days and stop != end and day == days:
         days += 1  # The last day has begun, but this is not yet the final look.
-    return PhaseWindow(phase, len(starts), start, stop, launch, Look(day=day, days=days))
+    return stop, Look(day=day, days=days)
+
+
+def _with_phases(window: PhaseWindow, starts: Sequence[datetime | None]) -> PhaseWindow:
+    """The window, divided among the phases that have a part of it."""
+    origin, stop = window.start, window.end
+    assert origin is not None and stop is not None
+    begins = [origin]
+    for step in starts[1:]:
+        assert step is not None
+        # Part of a day is not that part of its events, so a day in which traffic rose stays with
+        # the earlier phase, whose users had their arms throughout.
+        is_settled = step - begins[-1] >= DAY
+        step = origin + ceil((step - origin) / DAY) * DAY if is_settled else step
+        begins.append(min(max(step, begins[-1]), stop))
+    spans = enumerate(pairwise([*begins, stop]), 1)
+    *earlier, (last, _) = ((phase, end) for phase, (start, end) in spans if start < end)
+    return replace(window, phase=last, earlier=tuple(earlier))
 
 
 def phase_starts(spec: Spec, phases: Sequence[Phase], now: datetime) -> list[datetime | None]:

@@ -120,6 +120,22 @@ class Schedule:
             covariates=experiment.covariates,
         )
 
+    def earlier(self, assignment: Assignment, period: int) -> Assignment:
+        """The users of a later period's assignment, with the arms that they had in this one."""
+        count, experiment = len(assignment.block), self.experiment
+        arms = np.where(assignment.cluster_arm >= 0, self.arms(period)[:count], np.int32(-1))
+        drawn = Assignment.from_draw(
+            assignment.graph,
+            arms=experiment.arms,
+            weights=experiment.weights,
+            salt=experiment.name,
+            cluster=assignment.cluster,
+            community=assignment.community,
+            block=assignment.block,
+            cluster_arm=arms,
+        )
+        return replace(assignment, cluster_arm=arms, redraw=drawn.redraw)
+
 
 def with_users(
     drawn: Assignment, graph: Graph, users: pa.Table, pins: Mapping[str, str]

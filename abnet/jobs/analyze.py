@@ -1,4 +1,4 @@
-"""`abnet analyze`: estimate one phase's effects, check its health and store the results."""
+"""`abnet analyze`: estimate the effects, check the experiment's health and store the results."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
@@ -17,7 +17,7 @@ from abnet.experiment.phases import PhaseWindow, moment_text, window_of
 from abnet.experiment.record import load_experiment
 from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.warehouse import run_on_backend
-from abnet.report.context import Context
+from abnet.report.context import Context, phases_text
 from abnet.report.results_summary import results_markdown
 from abnet.sources.measures import group_by_source
 from abnet.spec.experiment import Spec, read_as_of
@@ -25,6 +25,7 @@ from abnet.store.store import Store
 from abnet.store.tables import Command
 
 _CHECK_KEYS = ("name", "status", "message")
+_WINDOW_KEYS = ("window_start", "window_end")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +58,14 @@ class Analyzed:
             "health": [
                 {key: getattr(check, key) for key in _CHECK_KEYS} for check in results.health
             ],
-            "results": _records(results.effects),
+            "results": [
+                row | dict(zip(_WINDOW_KEYS, estimand.window_of(row["metric"]), strict=True))
+                for row in _records(results.effects)
+            ],
+            "phases": _records(results.phases[results.phases.is_primary]),
             **{
                 name: _records(getattr(results, name))
-                for name in ("parts", "tests", "arms", "rows")
+                for name in ("parts", "tests", "trends", "arms", "rows")
             },
             "notes": results.notes,
             "provenance": self.provenance,
@@ -75,12 +80,12 @@ def analyze(
     phase: int | None = None,
     report: str | Path | None = None,
 ) -> Analyzed:
-    """Estimate a phase's effects, check its health and store the results.
+    """Estimate the effects, check the experiment's health and store the results.
 
     Args:
         spec: The experiment.
         as_of: The moment up to which outcomes count; by default the end of the last whole day.
-        phase: The phase of a ramp, from 1; by default the last to have begun.
+        phase: One phase of a ramp, from 1. By default, all that have begun are combined.
         report: An .html or .md file to write.
     """
     group_by_source(spec.metrics, spec.outcomes)  # With nothing to measure, nothing is loaded.
@@ -103,24 +108,25 @@ def _analyze(
     else:
         subjects = external_subjects(backend, as_of or datetime.now(UTC))
     has_chart = report is not None and not is_markdown(report)
-    results = measure(backend, subjects, window, over_time=has_chart)
+    results, window = measure(backend, subjects, window, over_time=has_chart)
     provenance = {
         "abnet_version": version("abnet"),
         "seed": spec.seed,
         **subjects.options.model_dump(),
         **subjects.provenance,
     }
-    analyzed = Analyzed(
-        spec.name, window, results, _context(spec, window, subjects), provenance, report
+    context = _context(spec, window, subjects, phase)
+    analyzed = Analyzed(spec.name, window, results, context, provenance, report)
+    is_current = (as_of is None and phase is None) or has_latest_data(
+        spec, store, window, is_one_phase=phase is not None
     )
-    is_current = (as_of is None and phase is None) or has_latest_data(spec, store, window)
     _publish(store, analyzed, as_of, Command.ANALYZE if is_current else Command.REANALYZE)
     return analyzed
 
 
-def _context(spec: Spec, period: PhaseWindow, subjects: Subjects) -> Context:
+def _context(spec: Spec, period: PhaseWindow, subjects: Subjects, phase: int | None) -> Context:
     end, made = period.end, subjects.provenance
-    command = f"abnet analyze SPEC --phase {period.phase}"
+    command = "abnet analyze SPEC" + f" --phase {phase}" * (phase is not None)
     reproduce = {
         "Command": f"{command} --as-of {end.isoformat()}" if end else command,
         "Seed": spec.seed,
@@ -136,7 +142,7 @@ def _context(spec: Spec, period: PhaseWindow, subjects: Subjects) -> Context:
         )
     return Context(
         experiment=spec.name,
-        phase=period.phase if period.phases > 1 else None,
+        phases=[each.phase for each in period.split()] if period.phases > 1 else (),
         communities=subjects.communities,
         lcanr=subjects.lcanr,
         reproduce=reproduce,
@@ -155,7 +161,8 @@ def _publish(store: Store, analyzed: Analyzed, as_of: datetime | None, command: 
     analyzed = replace(analyzed, results=analyzed.results.without_ids())
     results, phase = analyzed.results, analyzed.period.phase
     look = "interim" if results.interim else "final"
-    summary = f"phase {phase}; {look}; {'healthy' if results.healthy else 'not healthy'}"
+    covered = phases_text([each.phase for each in analyzed.period.split()])
+    summary = f"{covered}; {look}; {'healthy' if results.healthy else 'not healthy'}"
     details = {
         key: value for key, value in analyzed.summary().items() if key not in ("results", "report")
     }

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from abnet.analysis.inference.looks import is_interim, share_of_error
-from abnet.analysis.options import Look
 from abnet.compiled import over_chunks
 from abnet.errors import DataError
 from abnet.planning import advice
@@ -116,7 +115,7 @@ def _answer(problem: Problem, chosen: Candidate) -> tuple[Answer, str]:
     sentence = advice.answer_sentence(answer, described, question.power)
     if problem.look and is_interim(problem.look):
         day = problem.look.day
-        level = problem.alpha * share_of_error(Look(day=day, days=day))
+        level = problem.alpha * share_of_error(problem.look.model_copy(update={"days": day}))
         ended = chosen.forecast.curve_at(level, question.shape)
         size = _finite(ended.detectable(question.power))
         smaller = advice.describe_effect(size, size and history.lift(size), history.name)

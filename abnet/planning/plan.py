@@ -75,7 +75,7 @@ def plan(
     question, wanted = _split(options)
     look = Look(**look) if isinstance(look, dict) else look
     if look and look.days and look.day > look.days:
-        look = Look(day=look.days, days=look.days)
+        look = look.model_copy(update={"day": look.days})
     if look and question.unknown != "days" and question.days not in (None, look.day):
         raise SpecError(f"`days` is {question.days}, but `look` is on day {look.day}. Give one.")
     if look and question.days is None:

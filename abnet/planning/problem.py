@@ -46,6 +46,11 @@ class Problem:
         """The error rate of the look that is planned for."""
         return self.alpha * share_of_error(self.look)
 
+    def _look_on(self, day: int) -> Look | None:
+        """With the planned end, if there is one, moved to that day."""
+        look = self.look
+        return look and look.model_copy(update={"day": day, "days": look.days and day})
+
     @property
     def effect(self) -> float | None:
         """The effect that was asked about, in the metric's units."""
@@ -86,7 +91,7 @@ class Problem:
         history = replace(history, mean=longer * history.mean, spread=longer * history.spread)
         found = self._lasting(days, history)
         if is_solved and self.look:
-            return replace(found, look=Look(day=days, days=self.look.days and days))
+            return replace(found, look=self._look_on(days))
         return found
 
     def _fewest_days(self, duration: Duration, known: int) -> int:
@@ -94,11 +99,13 @@ class Problem:
         days, question = np.arange(1, MAX_DAYS + 1), self.question
         is_open = self.look is not None and self.look.days is None
         # The days that are solved for become the planned end, if there is one.
-        start = replace(self, look=self.look and Look(day=known, days=None if is_open else known))
+        start = replace(self, look=self._look_on(known))
         forecast = Forecast(self.setting, self._design, start.level)
         ratio = self._shortfall(forecast) * duration.noise(days) / duration.noise(known)
         if is_open:  # Each later look has less of the error rate, so power peaks and then falls.
-            levels = self.alpha * np.array([share_of_error(Look(day=day)) for day in days.tolist()])
+            levels = self.alpha * np.array(
+                [share_of_error(self._look_on(day)) for day in days.tolist()]
+            )
             tried = np.union1d(SIMULATED_LOOKS, min(known, MAX_DAYS)) - 1
             curves = [forecast.curve_at(level, question.shape) for level in levels[tried]]
             needed = np.array([curve.detectable(question.power) for curve in curves])

@@ -4,6 +4,7 @@ import math
 
 from abnet.analysis.estimators.registry import ESTIMATORS
 from abnet.analysis.results import Results
+from abnet.report import over_time
 from abnet.report.comparisons import Comparison, Effect
 from abnet.report.context import dates
 from abnet.report.numbers import Interval, confidence, counted, p_clause
@@ -44,16 +45,23 @@ def answer(results: Results, comparison: Comparison) -> list[str]:
         clauses = [
             "; ".join([_launch(results, comparison), *_through_friends(results, comparison)])
         ]
-    if population := results.estimand.population or _with_a_value(results, effect):
+    if population := results.estimand.population or _with_a_value(results, comparison):
         clauses[0] = f"among {population}, {clauses[0]}"
     if results.interim:
         clauses[0] = f"so far, {clauses[0]}"
-    return [f"{each[0].upper()}{each[1:]}." for each in clauses + _chance(results, comparison)]
+    return [
+        *(f"{each[0].upper()}{each[1:]}." for each in clauses + _chance(results, comparison)),
+        *over_time.caveats(results, comparison),
+    ]
 
 
-def _with_a_value(results: Results, effect: Effect) -> str | None:
+def _with_a_value(results: Results, comparison: Comparison) -> str | None:
     """Under `missing: drop`, the claim is about those who are left."""
+    effect = comparison.overall
     is_some = effect.users < results.arms.users.sum()
+    if comparison.phases:  # It may rest on an earlier phase, which had fewer users.
+        dropping = [each.name for each in results.estimand.metrics if each.missing == "drop"]
+        is_some &= comparison.metric in dropping
     return f"the {effect.users:,} users with a value" if is_some else None
 
 

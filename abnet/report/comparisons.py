@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from abnet.analysis.estimand import Window
 from abnet.analysis.results import Results
 from abnet.report.numbers import Interval
 
@@ -32,8 +33,7 @@ class Effect:
             None if pd.isna(row.community) else str(row.community),
             row.estimator,
             row.is_primary,
-            Interval(row.estimate, row.ci_low, row.ci_high),
-            Interval(row.relative_lift, row.relative_ci_low, row.relative_ci_high, relative=True),
+            *_intervals(row),
             row.std_error,
             0.0 if abs(row.control_mean) < 1e-9 * abs(row.estimate) else row.control_mean,
             row.p_value,
@@ -46,6 +46,33 @@ class Effect:
     def shown(self) -> Interval:
         """The lift, or the effect in the metric's own units where there is no lift."""
         return self.lift if self.lift.known else self.absolute
+
+
+def _intervals(row: Any) -> tuple[Interval, Interval]:
+    """In the metric's own units, and as a lift."""
+    return (
+        Interval(row.estimate, row.ci_low, row.ci_high),
+        Interval(row.relative_lift, row.relative_ci_low, row.relative_ci_high, relative=True),
+    )
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One row of `Results.trends`."""
+
+    window: Window
+    absolute: Interval
+    lift: Interval
+
+
+@dataclass(frozen=True)
+class PhaseEffect:
+    """One row of `Results.phases`."""
+
+    phase: int
+    window: Window
+    weight: float
+    effect: Effect
 
 
 @dataclass(frozen=True)
@@ -70,6 +97,10 @@ class Comparison:
     """By the primary estimator."""
     parts: dict[str, EffectPart]
     tests: dict[str, float]
+    phases: list[PhaseEffect]
+    """By the primary estimator, if several are combined."""
+    trend: str | None
+    early_and_late: list[Stretch]
 
     @property
     def estimated_communities(self) -> list[Effect]:
@@ -81,6 +112,7 @@ class Comparison:
 def comparisons(results: Results) -> list[Comparison]:
     """A comparison for each metric and treatment, in the order of the metrics."""
     effects, parts, tests = map(rows_by_pair, (results.effects, results.parts, results.tests))
+    phases, trends = map(rows_by_pair, (results.phases, results.trends))
     found = []
     for pair, rows in effects.items():
         overall = [Effect.of(row) for row in rows if pd.isna(row.community)]
@@ -101,6 +133,13 @@ def comparisons(results: Results) -> list[Comparison]:
                     for row in parts[pair]
                 },
                 {row.test: row.p_value for row in tests[pair]},
+                [
+                    PhaseEffect(row.phase, Window(row.start, row.end), row.weight, Effect.of(row))
+                    for row in phases[pair]
+                    if row.is_primary
+                ],
+                next((row.trend for row in trends[pair] if isinstance(row.trend, str)), None),
+                [Stretch(Window(row.start, row.end), *_intervals(row)) for row in trends[pair]],
             )
         )
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import time
+from datetime import time, timedelta
 from typing import Any
 
 from abnet.analysis.estimand import Window
@@ -16,8 +16,8 @@ class Context:
     """
 
     experiment: str | None = None
-    phase: int | None = None
-    """Counted from 1. Give it only if the experiment has more than one."""
+    phases: Sequence[int] = ()
+    """Those that are covered, counted from 1. Give them only if the experiment has several."""
     communities: Mapping[str, Any] | None = None
     """`Communities.summary()`, numbered as the results or the plan number them."""
     lcanr: Mapping[str, Any] | None = None
@@ -27,12 +27,25 @@ class Context:
     notes: Sequence[str] = ()
 
     def period(self, window: Window) -> str:
-        """The phase and, if both its ends are known, the window of the outcomes, in words."""
-        parts = [f"phase {self.phase}"] if self.phase else []
+        """The phases and, if both its ends are known, the window of the outcomes, in words."""
+        parts = [phases_text(self.phases)] if self.phases else []
         return ", ".join([*parts, dates(window)] if all(window) else parts)
 
 
 NO_CONTEXT = Context()
+
+
+def phases_text(phases: Sequence[int]) -> str:
+    *others, last = phases
+    if len(others) > 1 and last - others[0] == len(others):
+        return f"phases {others[0]} to {last}"
+    return f"phases {', '.join(map(str, others))} and {last}" if others else f"phase {last}"
+
+
+def days_text(window: Window) -> str:
+    assert window.start is not None and window.end is not None
+    days = round((window.end - window.start) / timedelta(days=1), 2)
+    return f"{days:g} day{'s' * (days != 1)}"
 
 
 def dates(window: Window) -> str:

@@ -7,6 +7,7 @@ from abnet.analysis.results import Results
 from abnet.report.answers import friends_matter, is_launch, pre_period
 from abnet.report.comparisons import Comparison
 from abnet.report.numbers import amount, p_clause
+from abnet.report.over_time import combination
 
 PARTS = {
     "direct": ("Direct", "from a user's own treatment"),
@@ -89,4 +90,4 @@ def assumptions(results: Results, found: Sequence[Comparison]) -> list[str]:
             "Each interval stands alone. Among many, a few will exclude zero by chance; "
             "the report says so where a result does not survive Holm's adjustment."
         )
-    return [*lines, *pre_period(results), *results.notes]
+    return [*lines, *combination(results), *pre_period(results), *results.notes]

@@ -51,7 +51,7 @@ def effects_so_far(results: Results) -> pd.DataFrame | None:
     """The global effect from the start up to several moments, each with its last `day`."""
     start, end = results.estimand.window
     earlier = results.periods[results.periods.start == start]
-    if earlier.empty or end is None:
+    if earlier.empty or end is None or not results.phases.empty:
         return None
     rows = pd.concat([earlier, results.effects.assign(end=end)])
     rows = rows[rows.is_primary & rows.community.isna() & rows.metric.isin(earlier.metric)]

@@ -15,9 +15,9 @@ from abnet.report.community_map import (
     profile,
 )
 from abnet.report.comparisons import Comparison, Effect, comparisons, rows_by_pair
-from abnet.report.context import NO_CONTEXT, Context
+from abnet.report.context import NO_CONTEXT, Context, dates
 from abnet.report.forest import Forest, ForestRow
-from abnet.report.numbers import Interval, amount, counted
+from abnet.report.numbers import Interval, amount, counted, percent
 from abnet.report.page import render
 from abnet.report.results_charts import effects_so_far, exposure_chart, time_chart
 
@@ -30,6 +30,7 @@ class Section:
     anchor: str
     title: str
     answer: list[str]
+    phases: Forest | None
     communities: Forest | None
     parts: Forest | None
     estimators: Forest
@@ -96,6 +97,7 @@ def _sections(results: Results, context: Context) -> list[Section]:
             f"metric-{number}",
             f"{each.metric}, {each.arm}" if len(results.arms) > 2 else each.metric,
             answers.answer(results, each),
+            _phase_forest(each),
             _community_forest(each, profiles),
             _part_forest(each),
             _estimator_forest(each),
@@ -107,6 +109,20 @@ def _sections(results: Results, context: Context) -> list[Section]:
 def _on_one_scale(effects: Sequence[Effect]) -> list[Interval]:
     """Lifts, unless the first effect, which the others are read against, has none."""
     return [effect.shown if effects[0].lift.known else effect.absolute for effect in effects]
+
+
+def _phase_forest(comparison: Comparison) -> Forest | None:
+    if len(comparison.phases) < 2:
+        return None
+    overall, *intervals = _on_one_scale(
+        [comparison.overall, *(each.effect for each in comparison.phases)]
+    )
+    rows = [ForestRow("Combined", overall, strong=True)]
+    for each, interval in zip(comparison.phases, intervals, strict=True):
+        users, weight = counted(each.effect.users, "user"), f"weight {percent(each.weight)}"
+        detail = " · ".join([dates(each.window), users, weight])
+        rows.append(ForestRow(f"Phase {each.phase}", interval, detail, each.effect.note))
+    return Forest.of(rows)
 
 
 def _community_forest(comparison: Comparison, profiles: dict[str, list[str]]) -> Forest | None:

@@ -1,10 +1,10 @@
 """An analysis in a screenful: failed checks, the answer, and the tables behind it."""
 
 from abnet.analysis.results import Results
-from abnet.report import answers
+from abnet.report import answers, over_time
 from abnet.report.comparisons import Comparison, Effect, comparisons
-from abnet.report.context import NO_CONTEXT, Context
-from abnet.report.numbers import amount, confidence, p_value
+from abnet.report.context import NO_CONTEXT, Context, days_text
+from abnet.report.numbers import amount, confidence, p_value, percent
 from abnet.report.summary import Block, Bullets, Paragraph, Table, Title, as_markdown, as_plain_text
 
 MOST_COMMUNITIES = 20
@@ -31,7 +31,7 @@ def _blocks(results: Results, context: Context) -> list[Block]:
     blocks += [Paragraph(" ".join(answers.answer(results, each)), strong=True) for each in main]
     blocks.append(_overall(results, found))
     for comparison in main:
-        blocks += _by_community(results, comparison)
+        blocks += [*_by_phase(results, comparison), *_by_community(results, comparison)]
     return [*blocks, Bullets(_notes(results, context, found))]
 
 
@@ -44,6 +44,26 @@ def _overall(results: Results, found: list[Comparison]) -> Table:
         for row, each in zip(rows, found, strict=True):
             row.append(p_value(each.overall.p_adjusted))
     return Table(headers, rows, labels=1 + arms)
+
+
+def _by_phase(results: Results, comparison: Comparison) -> list[Block]:
+    if len(comparison.phases) < 2:
+        return []
+    rows = [
+        [
+            str(each.phase),
+            days_text(each.window),
+            f"{each.effect.users:,}",
+            percent(each.weight),
+            *_cells(each.effect),
+        ]
+        for each in comparison.phases
+    ]
+    arm = f" in {comparison.arm}" if len(results.arms) > 2 else ""
+    return [
+        Paragraph(f"By phase, for {comparison.metric}{arm}, each over its own days."),
+        Table(["Phase", "Length", "Users", "Weight", *_headers(results)], rows),
+    ]
 
 
 def _by_community(results: Results, comparison: Comparison) -> list[Block]:
@@ -88,6 +108,13 @@ def _notes(results: Results, context: Context, found: list[Comparison]) -> list[
         *[answers.reading(results)] * results.interim,
         *dict.fromkeys(unknown),
         *filter(None, [answers.inseparable(found[0])]),
+        *dict.fromkeys(
+            line
+            for each in found
+            if each.metric != found[0].metric
+            for line in over_time.caveats(results, each)
+        ),
+        *over_time.combination(results),
         *answers.pre_period(results),
         *results.notes,
         *context.notes,

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from abnet.analysis.analyze import conclude
 from abnet.analysis.estimand import Estimand
-from abnet.analysis.options import AnalysisOptions, Look
 from abnet.analysis.prepare.neighbourhoods import Influence, as_shares, mean_across
 from abnet.analysis.prepare.sums import add_up
-from abnet.analysis.results import Results
+from abnet.analysis.solution import AnalysisRequest, Solution, solve_tasks
 from abnet.analysis.study import prepare
 from abnet.compiled import serial_blas
 from abnet.design.assignment import Assignment
@@ -46,17 +44,16 @@ class _ShardInfluence(Influence):
 
 
 @serial_blas()
-def analyze_shards(
+def solve_shards(
     post: Transport,
     whole: Sharded,
     topics: Sequence[str],
     load: Callable[[Peers], tuple[Assignment, Any, np.ndarray | None]],
     drawn: Assignment,
     estimand: Estimand,
-    plan: AnalysisOptions,
-    look: Look | None,
-) -> Results:
-    """As `analyze`. `load` gives a shard's assignment, outcomes and `among`.
+    request: AnalysisRequest,
+) -> Solution:
+    """As `solve`. `load` gives a shard's assignment, outcomes and `among`.
 
     `drawn` needs no users.
     """
@@ -64,7 +61,9 @@ def analyze_shards(
     def program(peers: Peers) -> tuple[Any, list[Message]]:
         assignment, outcomes, among = load(peers)
         influence = _ShardInfluence(assignment.graph, two_steps=False)  # type: ignore[arg-type]
-        study, batches, made = prepare(assignment, influence, outcomes, estimand, plan, among=among)
+        study, batches, made = prepare(
+            assignment, influence, outcomes, estimand, request.plan, among=among
+        )
         panels = list(made)
         shapes = [(grouping, panel.columns, len(panel.covariates)) for grouping, panel in panels]
         return (study, shapes), [
@@ -84,7 +83,7 @@ def analyze_shards(
         (grouping, study.task(partial(passes, f"batches{grouping}", f"panel{number}"), *shape))
         for number, (grouping, *shape) in enumerate(shapes)
     )
-    return conclude(drawn, study, tasks, estimand, plan, look)
+    return solve_tasks(drawn, study, tasks, estimand, request)
 
 
 @serial_blas()

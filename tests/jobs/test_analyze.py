@@ -119,7 +119,7 @@ def test_the_plan_follows_the_spec_until_the_start(workspace):
     assert analyze(again, as_of=on(6)).results.alpha == 0.1
 
 
-def test_an_analysis_covers_one_phase(workspace):
+def test_a_phase_that_is_asked_for_is_analyzed_alone(workspace):
     design = {"traffic": 0.5, "ramp": [{"starts": on(4), "traffic": 1}]}
     spec = workspace.spec(users=LISTED, design=design, starts=on(1), ends=on(9), **EVENTS)
     workspace.put("events", events_until(9))
@@ -127,7 +127,8 @@ def test_an_analysis_covers_one_phase(workspace):
     with pytest.raises(SpecError, match="no phase 2"):
         analyze(spec, phase=2)
     assign(spec, as_of=on(4))
-    first, early, last = analyze(spec, phase=1), analyze(spec, as_of=on(6)), analyze(spec)
+    first, last = analyze(spec, phase=1), analyze(spec, phase=2)
+    early = analyze(spec, phase=2, as_of=on(6))
     assert [each.period.before for each in (first, last)] == [(on(-2), on(1)), (on(-4), on(1))]
     assert [each.results.interim for each in (first, early, last)] == [False, True, False]
     means = [overall(each.results).control_mean for each in (first, early, last)]

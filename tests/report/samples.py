@@ -110,7 +110,7 @@ def analyzed(communities, metrics, mark="", arms=2):
     )
     context = Context(
         f"{mark}invites",
-        phase=2,
+        phases=[2],
         communities=found.summary(),
         lcanr=coefficients(communities, mark),
         reproduce={f"{mark}Command": f"abnet analyze {mark}.yaml"},

@@ -10,13 +10,14 @@ import abnet
 from abnet.analysis.analyze import estimate
 from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.options import AnalysisOptions
+from abnet.analysis.solution import AnalysisRequest
 from abnet.communities.options import CommunityOptions
 from abnet.design.activity import user_activity
 from abnet.design.affinity import affinity, purity
 from abnet.design.options import DesignOptions
 from abnet.errors import DataError
 from abnet.shards import coarsening, rounds
-from abnet.shards.analysis import analyze_shards
+from abnet.shards.analysis import solve_shards
 from abnet.shards.design import Coarse, Request, shard_design
 from abnet.shards.graph import Shard
 from tests.job_fixtures import PEOPLE, SAMPLE, USERS
@@ -57,7 +58,9 @@ def analyzed_in_shards(sharded, assignment, outcomes, estimand):
         }
         return replace(assignment, graph=graph, **by_user), outcomes.iloc[own], None
 
-    return analyze_shards(post, whole, [], load, assignment, estimand, AnalysisOptions(), None)
+    return solve_shards(
+        post, whole, [], load, assignment, estimand, AnalysisRequest(AnalysisOptions())
+    ).results()
 
 
 def drawn(**kind):

@@ -15,13 +15,15 @@ HALF_SPENT_DAYS = 14
 
 def share_of_error(look: Look | None) -> float:
     """The part of the error rate that this look may use."""
-    if look is None or look.days == 1:
+    if look is None:
         return 1.0
+    day = look.earlier_days + look.day
     if look.days is None:
-        return HALF_SPENT_DAYS / ((look.day + HALF_SPENT_DAYS - 1) * (look.day + HALF_SPENT_DAYS))
-    if look.day >= look.days:
-        return 1 - INTERIM_SHARE
-    return INTERIM_SHARE * (2 * look.day - 1) / (look.days - 1) ** 2
+        return HALF_SPENT_DAYS / ((day + HALF_SPENT_DAYS - 1) * (day + HALF_SPENT_DAYS))
+    days = look.earlier_days + look.days
+    if day >= days:
+        return 1.0 if days == 1 else 1 - INTERIM_SHARE
+    return INTERIM_SHARE * (2 * day - 1) / (days - 1) ** 2
 
 
 def is_interim(look: Look | None) -> bool:

@@ -1,6 +1,6 @@
 """Effects as tidy tables, with intervals, relative lifts and corrections for many comparisons."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,6 @@ from abnet.analysis.estimand import Window
 from abnet.analysis.estimators.effects import Diagnostics, MetricEffects, Scope
 from abnet.analysis.estimators.protocol import TOO_FEW, Estimate, Estimator
 from abnet.analysis.inference.pooling import pool, welch_test
-from abnet.analysis.inference.randomization import randomization_p
 from abnet.analysis.prepare.groupings import Grouping
 from abnet.analysis.prepare.sums import CURVE_BINS
 from abnet.analysis.results import EFFECT_COLUMNS, PERIOD_COLUMNS, SEGMENT_COLUMNS, stack_frames
@@ -20,6 +19,8 @@ from abnet.analysis.results import EFFECT_COLUMNS, PERIOD_COLUMNS, SEGMENT_COLUM
 Row = dict[str, Any]
 Effects = dict[str, MetricEffects]
 """By the metric's name."""
+Tests = dict[tuple[str, str], dict[str, float]]
+"""By metric and arm, each test's p-value as if this were the only look."""
 INTERVAL_COLUMNS = ["estimate", "std_error", "ci_low", "ci_high", "p_value", "df"]
 CURVE_USERS = 10
 """A point on the exposure curve averages at least this many users. A judgement."""
@@ -58,7 +59,7 @@ class ResultTables:
         return frame
 
     def period_frame(
-        self, periods: list[tuple[Window, Effects]], users: np.ndarray
+        self, periods: Sequence[tuple[Window, Effects]], users: np.ndarray
     ) -> pd.DataFrame:
         frames = [
             self.effect_frame(effects, Grouping(users)).assign(start=start, end=end)
@@ -77,27 +78,22 @@ class ResultTables:
         rows = [
             {"metric": metric, "arm": arm, "part": part, **self._interval(estimate)}
             | {"note": None if found.findings[place].is_separable else INSEPARABLE}
-            for metric, arm, place, found in self._estimated(effects)
+            for metric, arm, place, found in estimated(effects, self.arms)
             for part, estimate in found.findings[place].parts.items()
         ]
         return pd.DataFrame(rows, columns=["metric", "arm", "part", *INTERVAL_COLUMNS, "note"])
 
-    def test_frame(
-        self, effects: Effects, draws: np.ndarray | None, arms: tuple[str, ...]
-    ) -> pd.DataFrame:
-        """`draws` number the `arms`."""
+    def test_frame(self, effects: Effects, *others: Tests) -> pd.DataFrame:
         rows = []
-        for metric, arm, place, found in self._estimated(effects):
+        for metric, arm, place, found in estimated(effects, self.arms):
             tests = {"spillover": found.findings[place].spillover_p}
             _, estimates, variance = _comparable(effects[metric], arm, place)
             if len(estimates) > 1:
                 tests["communities_differ"] = welch_test(estimates, variance)
-            # An early look has too little of the error rate for so few redraws to reach.
-            if draws is not None and not self.interim:
-                sizes, totals = found.cluster_users, found.cluster_totals
-                tests["randomization"] = randomization_p(draws, arms.index(arm), sizes, totals)
+            for each in others:
+                tests |= each.get((metric, arm), {})
             rows += [
-                (metric, arm, test, min(p_value / self.error_share, 1.0))
+                (metric, arm, test, self.allowing_for_looks(p_value))
                 for test, p_value in tests.items()
                 if not np.isnan(p_value)
             ]
@@ -106,17 +102,14 @@ class ResultTables:
     def curve_frame(self, effects: Effects) -> pd.DataFrame:
         rows = [
             (metric, arm, bool(treated), (step + 0.5) / CURVE_BINS, mean, int(users))
-            for metric, arm, place, found in self._estimated(effects)
+            for metric, arm, place, found in estimated(effects, self.arms)
             for (treated, step), mean in np.ndenumerate(found.curve_means[place])
             if (users := found.curve_users[place, treated, step]) >= CURVE_USERS
         ]
         return pd.DataFrame(rows, columns=["metric", "arm", "treated", "share", "mean", "users"])
 
-    def _estimated(self, effects: Effects) -> Iterator[tuple[str, str, int, Diagnostics]]:
-        for metric, each in effects.items():
-            for arm, place in self.arms.items():
-                if place is not None and each.diagnostics and (None, arm) not in each.withheld:
-                    yield metric, arm, place, each.diagnostics
+    def allowing_for_looks(self, p_value: float) -> float:
+        return min(p_value / self.error_share, 1.0)
 
     def _rows(self, effects: MetricEffects, arm: str, grouping: Grouping) -> Iterator[Row]:
         overall = replace(effects.overall, users=effects.overall.users or int(grouping.users.sum()))
@@ -138,9 +131,9 @@ class ResultTables:
                 if place is None or why or estimator.name not in scope.estimates:
                     found[estimator.name] = {"note": why or estimator.why_none}
                 else:
-                    found[estimator.name] = self._figures(scope.estimates[estimator.name][place])
+                    found[estimator.name] = self.figures(scope.estimates[estimator.name][place])
             if group in pooled:
-                found["pooled"] = self._figures(pooled[group])
+                found["pooled"] = self.figures(pooled[group])
             for name, row in found.items():
                 yield row | {
                     "community": None if group is None else grouping.names[group],
@@ -151,7 +144,7 @@ class ResultTables:
                     "is_interim": self.interim,
                 }
 
-    def _figures(self, estimate: Estimate) -> Row:
+    def figures(self, estimate: Estimate) -> Row:
         return self._interval(estimate) | {"control_mean": estimate.control} | self._lift(estimate)
 
     def _critical(self, estimate: Estimate) -> float:
@@ -165,7 +158,7 @@ class ResultTables:
             "std_error": (below + above) / 2,
             "ci_low": estimate.value - critical * below,
             "ci_high": estimate.value + critical * above,
-            "p_value": min(estimate.p_value / self.error_share, 1.0),
+            "p_value": self.allowing_for_looks(estimate.p_value),
             "df": estimate.df,
         }
 
@@ -184,6 +177,24 @@ class ResultTables:
             "relative_ci_low": (b - below) / a,
             "relative_ci_high": (b + above) / a,
         }
+
+
+def estimated(
+    effects: Effects, arms: Mapping[str, int | None]
+) -> Iterator[tuple[str, str, int, Diagnostics]]:
+    """Each metric and treatment that has a global effect, with the treatment's place."""
+    for metric, each in effects.items():
+        for arm, place in arms.items():
+            if place is not None and each.diagnostics and (None, arm) not in each.withheld:
+                yield metric, arm, place, each.diagnostics
+
+
+def global_estimate(
+    effects: MetricEffects, estimator: str, arm: str, place: int | None
+) -> Estimate | None:
+    """One estimator's, if it is to be reported."""
+    found = effects.overall.estimates.get(estimator)
+    return None if place is None or not found or (None, arm) in effects.withheld else found[place]
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

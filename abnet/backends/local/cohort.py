@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from abnet.analysis.analyze import estimate
+from abnet.analysis.analyze import solve
 from abnet.analysis.health.account import on_whole
 from abnet.analysis.health.ledger import Pieces, ledger
-from abnet.analysis.options import AnalysisOptions, Look
-from abnet.analysis.results import Results
+from abnet.analysis.solution import AnalysisRequest, Solution
 from abnet.design.assignment import Assignment
 from abnet.experiment.backend import Cohort
 from abnet.experiment.enrolment.pins import stored_pins
@@ -43,8 +42,8 @@ class LocalCohort(Cohort):
     def __init__(self, spec: Spec, store: Store, assignment: Assignment) -> None:
         self.spec, self.store, self.assignment = spec, store, assignment
         self.user_count = assignment.graph.user_count
-        enrolled = assignment.cluster[assignment.arm >= 0]
-        self.sizes = np.bincount(enrolled, minlength=len(assignment.block))
+        drawn = assignment.cluster[assignment.cluster >= 0]
+        self.members = np.bincount(drawn, minlength=len(assignment.block))
 
     def stage(self, relation: Relation, query: sa.Select[Any]) -> pa.Table:
         return relation.read(query)
@@ -72,13 +71,9 @@ class LocalCohort(Cohort):
     def ask(self, log: Outcomes, work: Callable[[Assignment, np.ndarray], Result]) -> Result:
         return work(self.assignment, log.is_logged(self.assignment.graph.user_ids))
 
-    def estimate(
-        self,
-        outcomes: Outcomes,
-        plan: AnalysisOptions,
-        look: Look | None = None,
-        among: Outcomes | None = None,
-    ) -> Results:
+    def solve(
+        self, outcomes: Outcomes, request: AnalysisRequest, among: Outcomes | None = None
+    ) -> Solution:
         ids = self.assignment.graph.user_ids
         mask = among.is_logged(ids) if among else None
-        return estimate(self.assignment, outcomes.table(ids), outcomes.estimand, plan, look, mask)
+        return solve(self.assignment, outcomes.table(ids), outcomes.estimand, request, mask)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from abnet.analysis.health.ledger import NO_ID, OUTSIDE, UNKNOWN, Pieces
-from abnet.analysis.options import AnalysisOptions, Look
-from abnet.analysis.results import Results
+from abnet.analysis.solution import AnalysisRequest, Solution
 from abnet.backends.spark.engine import refuse
 from abnet.backends.spark.inputs import Inputs
 from abnet.design.assignment import Assignment
@@ -22,7 +21,7 @@ from abnet.experiment.roster import ROSTER_COLUMNS
 from abnet.experiment.schedule import Schedule, with_users
 from abnet.graph.everyone import Result
 from abnet.graph.ids import TEXT, locate
-from abnet.shards.analysis import analyze_shards
+from abnet.shards.analysis import solve_shards
 from abnet.shards.graph import Shard, Sharded
 from abnet.shards.rounds import Message, Peers
 from abnet.sources.outcomes import Outcomes, Part, not_among
@@ -57,9 +56,9 @@ class SparkCohort(Cohort):
         found = found.filter(found["cluster_id"].is_valid())
         used = numbered(found["cluster_id"])
         self.assignment = drawn = schedule.assignment(phase, used)
-        self.sizes = np.bincount(used, found["drawn"], len(drawn.block)) * (drawn.cluster_arm >= 0)
+        self.members = np.bincount(used, found["drawn"], len(drawn.block))
         self.later: tuple[Any, list[str]] = None, []
-        self._sent: dict[Outcomes, _Sent] = {}
+        self._sent: dict[tuple[int, ...], tuple[Outcomes, _Sent]] = {}
 
     def stage(self, relation: Relation, query: sa.Select[Any]) -> sa.TableClause:
         return self.inputs.stage(relation, query)
@@ -100,13 +99,9 @@ class SparkCohort(Cohort):
 
         return self._whole.run(self.engine, program, sent.topics)[0]
 
-    def estimate(
-        self,
-        outcomes: Outcomes,
-        plan: AnalysisOptions,
-        look: Look | None = None,
-        among: Outcomes | None = None,
-    ) -> Results:
+    def solve(
+        self, outcomes: Outcomes, request: AnalysisRequest, among: Outcomes | None = None
+    ) -> Solution:
         own, sent, log = self._own_users, self._send(outcomes), among and self._send(among)
 
         def load(peers: Peers) -> tuple[Assignment, pa.Table, np.ndarray | None]:
@@ -119,9 +114,14 @@ class SparkCohort(Cohort):
             )
 
         topics = [*sent.topics, *(log.topics if log else ())]
-        return analyze_shards(
-            self.engine, self._whole, topics, load, self.assignment, outcomes.estimand, plan, look
+        return solve_shards(
+            self.engine, self._whole, topics, load, self.assignment, outcomes.estimand, request
         )
+
+    def in_phase(self, schedule: Schedule, phase: int) -> Self:
+        cohort = super().in_phase(schedule, phase)
+        cohort._whole = self._whole
+        return cohort
 
     @property
     def _traits(self) -> list[str]:
@@ -167,8 +167,9 @@ class SparkCohort(Cohort):
         return inputs.shard(described, ties, graph["directed"], graph["weighted"])
 
     def _send(self, outcomes: Outcomes) -> "_Sent":
-        """Each user's rows go to their shard, once."""
-        if outcomes not in self._sent:
+        """Each user's rows go to their shard once, whatever estimands they then serve."""
+        # The outcomes are kept with their key, so that no other parts can take these identities.
+        if (key := tuple(map(id, outcomes.parts))) not in self._sent:
             topics, empty = [], []
             for number, part in enumerate(outcomes.parts):
                 is_theirs = is_same(part.rows.c[0], self.users.c.user_id)
@@ -177,8 +178,8 @@ class SparkCohort(Cohort):
                     self.inputs.post(self._whole, f"part{len(self._sent)}_{number}", matched)
                 )
                 empty.append(self.engine.read(sa.select(part.rows).limit(0)))
-            self._sent[outcomes] = _Sent(outcomes.with_rows(empty), topics)
-        return self._sent[outcomes]
+            self._sent[key] = outcomes, _Sent(outcomes.with_rows(empty), topics)
+        return self._sent[key][1]
 
 
 @dataclass(frozen=True)

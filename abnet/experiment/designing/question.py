@@ -34,7 +34,7 @@ def plan_arguments(
         "alpha": analysis.alpha,
         "estimator": analysis.estimator,
         "analysis_covariates": [name for name in adjusted_for if name not in past.columns],
-        "look": look and Look(day=question["days"], days=look.days),
+        "look": look and look.model_copy(update={"day": question["days"]}),
         "seed": spec.seed,
     }
     return arguments | question, [*_length_notes(spec, look), *past.notes]
@@ -50,18 +50,21 @@ def within_layer(
 
 
 def _look(spec: Spec, stored: ExperimentRecord | None, now: datetime) -> Look | None:
-    """The look at the last phase that the plan is for, as `window_of` will find it."""
+    """The look that the plan is for, in days of the last phase. It has the share of the error
+    rate that `window_of` will give it, which counts the looks of a whole ramp."""
     if not (spec.starts or spec.ends or spec.design.ramp):
         return None
-    enrolled = phase_starts(spec, stored.phases, now)[-1] if stored else None
+    begun = phase_starts(spec, stored.phases, now) if stored else [spec.starts]
     steps = [step.starts for step in spec.design.ramp]
-    start = max(filter(None, [spec.starts, spec.analysis.since, enrolled, *steps]), default=now)
+    start = max(filter(None, [spec.starts, spec.analysis.since, begun[-1], *steps]), default=now)
+    first = max(filter(None, [begun[0], spec.analysis.since]), default=now)
+    earlier = max(ceil((start - first) / DAY), 0)
     if spec.ends is None:
-        return Look(day=spec.plan.days or USUAL_DAYS)
+        return Look(day=spec.plan.days or USUAL_DAYS, earlier_days=earlier)
     if spec.ends <= start:
         return None
     days = ceil((spec.ends - start) / DAY)
-    return Look(day=min(spec.plan.days or days, days), days=days)
+    return Look(day=min(spec.plan.days or days, days), days=days, earlier_days=earlier)
 
 
 def _length_notes(spec: Spec, look: Look | None) -> list[str]:

@@ -1,6 +1,6 @@
 """The health checks and notes that only a job can know of."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,6 @@ from abnet.experiment.phases import PhaseWindow, moment_text
 from abnet.experiment.record import ExperimentRecord, member_counts
 from abnet.experiment.settings import FROZEN_OPTIONS, analysis_plan, changed_keys
 from abnet.graph.ids import TEXT, locate
-from abnet.sources.spans import Span
 from abnet.sources.times import DAY
 from abnet.spec.experiment import Spec
 from abnet.store.store import Store
@@ -21,10 +20,17 @@ MIXED_SHARE = 0.01
 """The share of users in two arms past which the rest cannot be trusted."""
 
 
-def untimed(spans: Mapping[str, Span], window: PhaseWindow) -> Iterator[str]:
-    if window.phases > 1 and not spans:
+def phase_notes(window: PhaseWindow, *, is_timed: bool, untimed: Sequence[str]) -> Iterator[str]:
+    """`untimed` names the metrics that have no time, where others do."""
+    if window.phase > 1 and not window.earlier:
         yield (
-            f"The outcomes have no `time`: the estimate holds only if they cover phase "
+            f"Phase {window.phase} includes the clusters of earlier phases, so whatever carries "
+            "over from those is part of the estimate."
+        )
+    if window.phases > 1 and (untimed or not is_timed):
+        which = f" of {', '.join(map(repr, untimed))}" if untimed else ""
+        yield (
+            f"The outcomes{which} have no `time`: the estimate holds only if they cover phase "
             f"{window.phase} alone, as other users had the feature in other phases."
         )
 
@@ -94,6 +100,11 @@ def kept_to_plan(experiment: ExperimentRecord, spec: Spec, window: PhaseWindow) 
         )
     message = " ".join(sentences) or "The analysis follows the plan that was frozen."
     yield Check("analysis_plan", "warn" if sentences else "pass", message)
+    for phase in window.split():
+        yield from _late_enrolment(experiment, phase)
+
+
+def _late_enrolment(experiment: ExperimentRecord, window: PhaseWindow) -> Iterator[Check]:
     enrolled = experiment.phases[window.phase - 1].enrolled_at
     if window.start and window.end and window.start + DAY < enrolled < window.end:
         yield Check(
@@ -105,7 +116,7 @@ def kept_to_plan(experiment: ExperimentRecord, spec: Spec, window: PhaseWindow) 
         )
 
 
-def who_is_covered(new: Mapping[str, int], erased: int, window: PhaseWindow) -> Iterator[str]:
+def who_is_covered(new: Mapping[str, int], erased: int) -> Iterator[str]:
     if any(new.values()):
         counts = ", ".join(f"{count:,} in {arm}" for arm, count in new.items())
         yield (
@@ -114,8 +125,3 @@ def who_is_covered(new: Mapping[str, int], erased: int, window: PhaseWindow) -> 
         )
     if erased:
         yield f"{erased:,} erased users are excluded from the estimate, with their ties."
-    if window.phase > 1:
-        yield (
-            f"Phase {window.phase} includes the clusters of earlier phases, so whatever carries "
-            "over from those is part of the estimate."
-        )

@@ -1,47 +1,59 @@
 """From an experiment's subjects and a window to results, with every check and note."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
 
 from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.health.account import with_accounts
-from abnet.analysis.metrics import is_of_events
+from abnet.analysis.inference.trend import early_and_late
+from abnet.analysis.metrics import Metric, is_of_events
+from abnet.analysis.ramp import combine_phases
 from abnet.analysis.results import Results, worst_first
+from abnet.analysis.solution import AnalysisRequest
 from abnet.experiment.backend import Backend
-from abnet.experiment.measurement import checks
+from abnet.experiment.measurement import checks, ramp
 from abnet.experiment.measurement.loads import check_loads
 from abnet.experiment.measurement.pre_period import doubt_pre_period
 from abnet.experiment.measurement.subjects import Subjects
-from abnet.experiment.measurement.triggers import Triggered, triggered_users
+from abnet.experiment.measurement.triggers import Triggered, triggered_by_phase
 from abnet.experiment.phases import PhaseWindow
+from abnet.sources.outcomes import Outcomes
 from abnet.sources.queries import OutcomeReader
+from abnet.spec.experiment import Spec, SpecMetric
 
 
 def measure(
     backend: Backend, subjects: Subjects, window: PhaseWindow, *, over_time: bool
-) -> Results:
-    """With `over_time`, the first metric is also estimated up to some earlier days."""
+) -> tuple[Results, PhaseWindow]:
+    """The results, and what they cover: outcomes with no time cannot be split among phases.
+
+    With `over_time`, the first metric is also estimated up to some earlier days.
+    """
     spec, cohort, plan = backend.spec, subjects.cohort, subjects.options
     reader = OutcomeReader(spec.outcomes, backend.open, spec.utc_offset, cohort.stage)
     doubt = doubt_pre_period(spec, backend.store.warehouse, cohort.assignment, window)
-    # A quantile of events would take a query for each day.
-    over_time = over_time and not is_of_events(spec.metrics[0])
-    periods = tuple(Period(each, spec.metrics[:1]) for each in window.milestones() if over_time)
-    asked = Estimand(spec.metrics, window.bounds, None if doubt else window.before, periods=periods)
-    outcomes = reader.read(asked)
+    asked = _question(spec, window, over_time=over_time)
+    outcomes = reader.read(replace(asked, pre_period=None) if doubt else asked)
+    if not outcomes.spans:
+        window = window.split()[-1]
     accounts = [*cohort.accounts(outcomes), *subjects.accounts]
     outcomes.require_pre_period(
         cohort.add_traits([*outcomes.wanted_of_users, *(plan.covariates or ())])
     )
-    met = Triggered()
-    if spec.exposures:
-        met = triggered_users(cohort, reader.read_log(spec.exposures, window.bounds), window)
+    untimed = _untimed(outcomes.estimand, window)
+    met = triggered_by_phase(spec, reader, subjects, window, needs_last=bool(untimed))
     is_dated = window.start and window.end and (window.look or outcomes.spans)
     estimand = replace(
         outcomes.estimand, window=window.bounds if is_dated else Window(), population=met.population
     )
-    results = cohort.estimate(replace(outcomes, estimand=estimand), plan, window.look, met.log)
+    outcomes = replace(outcomes, estimand=estimand)
+    if window.earlier:
+        results = _over_phases(spec, subjects, window, outcomes, met)
+    else:
+        request = AnalysisRequest(plan, window.look)
+        results = cohort.solve(outcomes, request, met.logs[window.phase]).results()
     results = with_accounts(results, accounts)
     found = [
         *check_loads(outcomes.spans, window),
@@ -49,14 +61,69 @@ def measure(
         *filter(None, [doubt]),
         *met.checks,
     ]
-    return replace(
-        results,
-        health=worst_first([*found, *results.health]),
-        notes=(
-            *met.notes,
-            *subjects.notes,
-            *checks.untimed(outcomes.spans, window),
-            *results.notes,
-        ),
-        rows=pd.concat([results.rows, met.rows], ignore_index=True),
+    notes = (
+        *met.notes,
+        *subjects.notes,
+        *checks.phase_notes(window, is_timed=bool(outcomes.spans), untimed=untimed),
+        *results.notes,
     )
+    rows = pd.concat([results.rows, met.rows], ignore_index=True)
+    health = worst_first([*found, *results.health])
+    return replace(results, health=health, notes=notes, rows=rows), window
+
+
+def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[SpecMetric]:
+    """Phases are further periods, so that one reading of the events serves them all."""
+    phases, first = window.split(), spec.metrics[:1]
+    # The days that are compared share an assignment, so they are in one phase.
+    trend = next(filter(None, (early_and_late(each.bounds) for each in reversed(phases))), None)
+    periods = dict.fromkeys(trend or (), first)
+    if window.earlier:
+        periods |= {each.bounds: spec.metrics for each in phases}
+    # A quantile of events would take a query for each day.
+    elif over_time and not is_of_events(first[0]):
+        periods = dict.fromkeys(window.milestones(), first) | periods
+    further = tuple(Period(*each) for each in periods.items())
+    return Estimand(spec.metrics, window.bounds, window.before, periods=further, trend=trend)
+
+
+def _by_window(estimand: Estimand[Metric]) -> Mapping[Window, tuple[Metric, ...]]:
+    return {period.window: period.metrics for period in estimand.periods}
+
+
+def _untimed(estimand: Estimand[Metric], window: PhaseWindow) -> list[str]:
+    """Of several phases, the metrics that could not be read for each."""
+    timed = {each.name for each in _by_window(estimand).get(window.split()[-1].bounds, ())}
+    return [each.name for each in estimand.metrics if window.earlier and each.name not in timed]
+
+
+def _over_phases(
+    spec: Spec, subjects: Subjects, window: PhaseWindow, outcomes: Outcomes, met: Triggered
+) -> Results:
+    whole, request = (
+        outcomes.estimand,
+        AnalysisRequest(subjects.options, window.look, keep_errors=True),
+    )
+    untimed, solved = _untimed(whole, window), {}
+    for phase in (each for each in window.split() if each.phase in met.logs):
+        own = {metric.name: metric for metric in _by_window(whole)[phase.bounds]}
+        if phase.phase == window.phase:
+            own = {metric.name: own.get(metric.name, metric) for metric in whole.metrics}
+        periods = (p for p in whole.periods if p.window in (whole.trend or ()))
+        estimand = replace(
+            whole,
+            metrics=tuple(own.values()),
+            window=phase.bounds,
+            periods=tuple(each for each in periods if phase.holds(each.window)),
+        )
+        solved[phase.phase] = subjects.cohort_in(phase.phase).solve(
+            replace(outcomes, estimand=estimand), request, met.logs[phase.phase]
+        )
+    solved, left_out = ramp.large_enough(solved)
+    scalings = {
+        each.name: ramp.scaling_of(each, is_timed=each.name not in untimed, users_vary=met.is_timed)
+        for each in spec.metrics
+    }
+    results = combine_phases(solved, whole, scalings)
+    notes = (*left_out, *ramp.notes_of(solved))
+    return replace(results, health=ramp.checks_of(solved), notes=notes)

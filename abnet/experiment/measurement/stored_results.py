@@ -10,16 +10,21 @@ from abnet.analysis.estimand import Window
 from abnet.analysis.results import Results
 from abnet.experiment.phases import PhaseWindow
 from abnet.spec.experiment import Spec, as_moment
-from abnet.store.store import Store, repeated
+from abnet.store.store import Store
 from abnet.store.tables import Command
 from abnet.warehouse.protocol import TIMESTAMP
 
 
-def has_latest_data(spec: Spec, store: Store, window: PhaseWindow) -> bool:
-    """Whether no stored analysis reads later outcomes. Only such a one is `is_latest`."""
+def has_latest_data(spec: Spec, store: Store, window: PhaseWindow, *, is_one_phase: bool) -> bool:
+    """Whether no stored analysis reads later outcomes or, of a phase that was asked for, the same
+    ones with other phases. Only such a one is `is_latest`."""
     for run in store.runs(Command.ANALYZE, spec.name)[-1:]:
-        end = as_moment(store.details(run)["window"]["end"] or run.as_of)
-        return window.end is None or window.end >= min(end, spec.ends or end)
+        details = store.details(run)
+        end = as_moment(details["window"]["end"] or run.as_of)
+        end = min(end, spec.ends or end)
+        if is_one_phase and details.get("phases") and window.end == end:
+            return False
+        return window.end is None or window.end >= end
     return True
 
 
@@ -38,9 +43,9 @@ def effect_rows(results: Results, phase: int, communities: Mapping[str, Any] | N
         population=pd.array([estimand.population] * len(effects), "string"),
     )
     rows = pa.Table.from_pandas(labelled, preserve_index=False)
+    before = estimand.pre_period or Window()
+    moments = [(*estimand.window_of(metric), *before) for metric in effects["metric"]]
     names = "window_start", "window_end", "pre_period_start", "pre_period_end"
-    for name, moment in zip(
-        names, [*estimand.window, *(estimand.pre_period or Window())], strict=True
-    ):
-        rows = rows.append_column(name, repeated(moment, TIMESTAMP, len(rows)))
+    for place, name in enumerate(names):
+        rows = rows.append_column(name, pa.array([each[place] for each in moments], TIMESTAMP))
     return rows

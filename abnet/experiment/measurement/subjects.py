@@ -32,13 +32,20 @@ class Subjects:
     accounts: list[Account]
     """Of the rows that say who the users are."""
     lcanr: dict[str, Any] | None = None
+    schedule: Schedule | None = None
+    """None for an experiment that was randomized elsewhere."""
+
+    def cohort_in(self, phase: int) -> Cohort:
+        """`cohort` has the arms of the window's last phase, and this those of any."""
+        return self.cohort.in_phase(self.schedule, phase) if self.schedule else self.cohort
 
 
 def drawn_subjects(backend: Backend, experiment: ExperimentRecord, window: PhaseWindow) -> Subjects:
     spec, store = backend.spec, backend.store
     runs = store.runs(Command.ASSIGN, spec.name)
     frozen, details = runs[0], store.details(runs[0])
-    cohort = backend.cohort(Schedule.load(store, experiment), window.phase)
+    schedule = Schedule.load(store, experiment)
+    cohort = backend.cohort(schedule, window.phase)
     erased = details["graph"]["users"] - cohort.user_count
     excused = store.erased_since(frozen) and not store.has_lost_rows(runs, store.tables.members)
     served = checks.served_as_drawn(
@@ -61,13 +68,14 @@ def drawn_subjects(backend: Backend, experiment: ExperimentRecord, window: Phase
             *missed_graph(backend),
         ],
         [
-            *checks.who_is_covered(_new_by_arm(store, experiment, window), erased, window),
+            *checks.who_is_covered(_new_by_arm(store, experiment, window), erased),
             *changed_users(backend),
         ],
         details["communities"],
         provenance,
         [account_for_edges(EdgeCounts(**details["graph"]["counts"]), details["graph"]["edges"])],
         details.get("lcanr"),
+        schedule,
     )
 
 
