@@ -1,8 +1,9 @@
-"""The clusterings that teams use today. Each gives an int32 cluster for every user of a graph."""
+"""What teams do today: cluster the graph, treat half of the clusters, and regress."""
 
 import random
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import igraph
 import numpy as np
@@ -34,4 +35,28 @@ PEERS: dict[str, Callable[[Graph, int], np.ndarray]] = {
     "thesis": lambda graph, seed: three_net(graph.mutual_ties, leiden(graph, seed), seed),
     **{f"leiden {value}": partial(leiden, resolution=value) for value in (1, 3, 10)},
 }
-"""Each takes a graph and a seed."""
+"""Each takes a graph and a seed, and gives an int32 cluster for every user."""
+
+
+class PeerEstimate(NamedTuple):
+    estimate: float
+    ci_low: float
+    ci_high: float
+    relative_lift: float
+
+
+def half_treated(cluster: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    count = cluster.max() + 1
+    return (generator.permutation(count) < count // 2)[cluster]
+
+
+def regress_on_arm(
+    cluster: np.ndarray, treated: np.ndarray, before: np.ndarray, outcome: np.ndarray
+) -> PeerEstimate:
+    """Least squares on the arm and the pre-period value, with the usual errors by cluster."""
+    columns = np.column_stack([treated, np.ones(len(cluster)), before - before.mean()])
+    solve = np.linalg.solve(columns.T @ columns, columns.T)
+    effect, control, _ = fit = solve @ outcome
+    scores = np.bincount(cluster, solve[0] * (outcome - columns @ fit))
+    margin = 1.96 * np.sqrt(scores @ scores * len(scores) / (len(scores) - 1))
+    return PeerEstimate(effect, effect - margin, effect + margin, effect / control)

@@ -15,7 +15,7 @@ import pandas as pd
 import abnet
 from abnet.graph.graph import Graph
 from abnet.simulation.outcomes import RESPONSES, Response, World
-from benchmarks.peers import PEERS
+from benchmarks.peers import PEERS, half_treated, regress_on_arm
 from benchmarks.targets import Target
 from tests.support.data import real_graph
 
@@ -88,20 +88,13 @@ def abnet_draws(world: World, gains: Gains, noise: Noise, seed: int) -> Iterator
 def peer_draws(world: World, gains: Gains, noise: Noise, peer: str, seed: int) -> pd.DataFrame:
     """Half of the peer's clusters are treated, and the outcome is regressed on arm and before."""
     cluster = PEERS[peer](world.graph, seed)
-    count, random = cluster.max() + 1, np.random.default_rng([seed, 2])
-    rows = []
+    random, rows = np.random.default_rng([seed, 2]), []
     for untreated in noise:
-        treated = (random.permutation(count) < count // 2)[cluster]
-        columns = np.column_stack([treated, np.ones(len(cluster)), world.before])
-        solve = np.linalg.solve(columns.T @ columns, columns.T)
+        treated = half_treated(cluster, random)
         for (shape, size), gain in gains(treated).items():
-            outcome = untreated[shape] + gain
-            fit = solve @ outcome
-            scores = np.bincount(cluster, solve[0] * (outcome - columns @ fit))
-            margin = 1.96 * np.sqrt(scores @ scores * count / (count - 1))
-            rows.append((shape, size, fit[0], fit[0] - margin, fit[0] + margin, SIZES[size]))
-    names = ["shape", "size", "estimate", "ci_low", "ci_high", "truth"]
-    return pd.DataFrame(rows, columns=names).assign(method=peer, community=None)
+            found = regress_on_arm(cluster, treated, world.before, untreated[shape] + gain)
+            rows.append({"shape": shape, "size": size, "truth": SIZES[size], **found._asdict()})
+    return pd.DataFrame(rows).assign(method=peer, community=None)
 
 
 def run(graph: Graph, seed: int, draws: int) -> pd.DataFrame:

@@ -41,6 +41,13 @@ TREND_COLUMNS = (
     | dict.fromkeys(["relative_lift", "relative_ci_low", "relative_ci_high"], "float64")
 )
 SEGMENT_COLUMNS = {"segment": "str", "value": "str"} | EFFECT_COLUMNS
+FEEDBACK_COLUMNS = {
+    "metric": "str",
+    "arm": "str",
+    "rate": "float64",
+    "std_error": "float64",
+    "is_open_ended": "bool",
+}
 ROW_COLUMNS = ["source", "status", "arm", "rows"]
 
 
@@ -108,6 +115,9 @@ class Results:
             `phase`, `start` and `end`, and its `weight` in the combined row.
         trends: For timed events, the primary estimate in the `part` early and late, each with its
             `start` and `end`. `trend` is growing or fading if they clearly differ, and else null.
+        feedback: By `metric` and `arm`, the `rate` of feedback (0 to 1) that would explain how
+            friends' outcomes move together, with its `std_error`. Where the experiment cannot
+            bound it, `is_open_ended`: read the interval's near end as "at least".
     """
 
     effects: pd.DataFrame
@@ -126,6 +136,7 @@ class Results:
     segments: pd.DataFrame = field(default_factory=lambda: stack_frames([], SEGMENT_COLUMNS))
     phases: pd.DataFrame = field(default_factory=lambda: stack_frames([], PHASE_COLUMNS))
     trends: pd.DataFrame = field(default_factory=lambda: stack_frames([], TREND_COLUMNS))
+    feedback: pd.DataFrame = field(default_factory=lambda: stack_frames([], FEEDBACK_COLUMNS))
 
     def without_ids(self) -> "Results":
         """With the user ids that health checks quote masked, for sharing."""

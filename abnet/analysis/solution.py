@@ -70,6 +70,7 @@ class Solution:
             periods=periods,
             segments=tables.segment_frame(segments),
             trends=trends,
+            feedback=tables.feedback_frame(headline),
         )
 
 

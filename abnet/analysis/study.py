@@ -17,7 +17,7 @@ from abnet.analysis.prepare.exposure import Allocation, Batch, build_batches
 from abnet.analysis.prepare.groupings import Grouping, by_community, by_segment
 from abnet.analysis.prepare.neighbourhoods import Influence
 from abnet.analysis.prepare.outcomes import Measured, OutcomeTable, encode_columns
-from abnet.analysis.prepare.panels import Column, Panel, build_panel, sharing_users
+from abnet.analysis.prepare.panels import Column, Panel, build_panels, sharing_users
 from abnet.analysis.prepare.shapes import FEATURES
 from abnet.analysis.prepare.sums import ColumnLayout
 from abnet.analysis.results import Check, worst_first
@@ -102,11 +102,13 @@ def prepare(
         _health(assignment, allocation, sizes, batches[0], headline, traits),
         tuple(dict.fromkeys([*scope, *notes])),
     )
+    compared = np.append(allocation.arm, -1)[assignment.cluster]
     panels = (
-        (number, build_panel(alike, traits.matrix.T, influence, enrolled, groups[number]))
+        (number, panel)
         for (number, _), (measured, traits, _) in zip(questions, measurements, strict=True)
         if arms[1:]
         for alike in sharing_users(measured, everyone)
+        for panel in build_panels(alike, traits.matrix.T, influence, compared, groups[number])
     )
     return study, batches, panels
 

@@ -16,7 +16,7 @@ from abnet.allocators import release_freed_memory
 from abnet.design.affinity import purity
 from abnet.graph.partition import Level, coarsen, partition, polish
 
-# These constants are judgements, but for the last two.
+# These constants are judgements, but for the last three.
 LARGEST_SHARE = 0.1
 """No cluster holds more than this share of the users' weight, unless it is one user."""
 SMALL_TIES = 300_000
@@ -24,10 +24,12 @@ SMALL_TIES = 300_000
 COARSENING = 1024
 """The resolution at which the users of a larger graph are first merged."""
 RUNGS = 6
-NOISE = 3.5
+NOISE = 1.4
 """The weight of noise against bias in choosing a resolution, set by simulation on real graphs."""
 LEAST_CONTRAST = 0.45
 """A lower purity counts as this one in scaling up noise. Set by the same simulation."""
+FEW_CLUSTERS = 15
+"""With this many in use, the lost degrees of freedom count as much as the noise. Likewise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +92,8 @@ def choose_rung(
     """
 
     def squared_error(rung: Clustering) -> float:
-        contrast = max(rung.purity, LEAST_CONTRAST) ** 2
-        return (1 - rung.purity) ** 2 + NOISE / (usable * rung.effective_clusters * contrast)
+        contrast, used = max(rung.purity, LEAST_CONTRAST) ** 2, usable * rung.effective_clusters
+        return (1 - rung.purity) ** 2 + NOISE * (1 + FEW_CLUSTERS / used) / (used * contrast)
 
     best = min(rungs, key=squared_error)
     affordable = [rung for rung in preferred if squared_error(rung) <= 3 * squared_error(best)]

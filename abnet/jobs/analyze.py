@@ -65,7 +65,7 @@ class Analyzed:
             "phases": _records(results.phases[results.phases.is_primary]),
             **{
                 name: _records(getattr(results, name))
-                for name in ("parts", "tests", "trends", "arms", "rows")
+                for name in ("parts", "tests", "trends", "feedback", "arms", "rows")
             },
             "notes": results.notes,
             "provenance": self.provenance,

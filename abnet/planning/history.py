@@ -13,7 +13,7 @@ from abnet.analysis.estimators.registry import DEFAULT
 from abnet.analysis.metrics import Mean, Metric
 from abnet.analysis.prepare.neighbourhoods import Influence
 from abnet.analysis.prepare.outcomes import Measured, OutcomeTable, encode_columns
-from abnet.analysis.prepare.panels import Panel, build_panel
+from abnet.analysis.prepare.panels import Panel, build_panels
 from abnet.design.assignment import Assignment
 from abnet.errors import DataError, SpecError
 from abnet.graph.frames import as_numbers
@@ -39,8 +39,12 @@ class History:
     """The covariates that the analysis will adjust for."""
     present: np.ndarray
     """(N,) the eligible users who have a value, and whom the analysis covers."""
+    scale: np.ndarray
+    """(N,) what the size of each one's effect goes by, with a mean of 1; 0 for other users."""
+    mass: np.ndarray
+    """(N,) their weight in the estimator, likewise."""
     residual: np.ndarray
-    """(N,) what the estimator leaves unexplained; 0 for other users."""
+    """(N,) what the estimator leaves unexplained, as it weighs that; 0 for other users."""
     mean: float
     spread: float
     notes: tuple[str, ...] = ()
@@ -193,13 +197,17 @@ class Reader:
                 f"{name!r} does not vary before the experiment, so its noise is unknown."
             )
         traits, nobody = self._traits(columns), np.zeros(graph.user_count, np.int32)
-        panel = build_panel([measured], traits, Influence.of(graph), graph.eligible, nobody)
-        controls = np.vstack([panel.covariates, np.log1p(graph.degree), graph.degree == 0])
-        own = panel.columns[0].main + panel.columns[0].traits
-        used = controls
+        arm = np.where(graph.eligible, 0, -1)
+        (panel,) = build_panels([measured], traits, Influence.of(graph), arm, nobody)
+        levels, mass, outcome = panel.levels, present * 1.0, measured.overall
+        scale = levels.scale if levels else mass
+        used = controls = np.vstack([panel.covariates, np.log1p(graph.degree), graph.degree == 0])
         if not self.estimator.models_spillover:
-            used = controls[own if self.estimator.adjusts else []]
-        residual, least = _unexplained(measured.overall, used, present), 1e-6 * values.std()
+            used = panel.predicted[: self.estimator.adjusts]
+            panel, controls = replace(panel, levels=None), np.vstack([panel.predicted, controls])
+        elif levels:
+            mass, outcome = scale * levels.precision, outcome / np.where(present, scale, 1)
+        residual, least = _unexplained(outcome, used, mass), 1e-6 * values.std()
         if residual[present].std() < least:
             raise DataError(
                 f"The covariates predict {name!r} exactly, so its noise is unknown. Plan from a "
@@ -209,12 +217,11 @@ class Reader:
         unused = [each for each in self.design_covariates if each not in (*columns, name)]
         if unused or used is not controls:
             every = np.vstack([controls, self._traits(self._attributes(unused))])
-            fresh = _unexplained(measured.overall, every, present)
+            fresh = _unexplained(outcome, every, mass)
             parts = ResidualParts(fresh, residual - fresh) if fresh.std() > least else None
         mean, spread = float(values.mean()) if name else np.nan, float(values.std())
-        history = History(
-            name, panel, present, residual, mean, spread, tuple(notes), self.estimator, parts
-        )
+        noise = present, scale, mass, residual
+        history = History(name, panel, *noise, mean, spread, tuple(notes), self.estimator, parts)
         if measured.before or not (name or self.correlation):
             return history
         return self._from_one_period(history)
@@ -270,15 +277,17 @@ def _complete(values: np.ndarray, among: np.ndarray | None) -> Measured:
     return Measured(Mean("outcome"), values, values, dropped, np.zeros(len(values), bool), {})
 
 
-def _unexplained(values: np.ndarray, controls: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """(N,) the residuals of a regression over those `present`; 0 for other users."""
-    controls = controls[:, present]
-    controls = controls - controls.mean(axis=1, keepdims=True)
+def _unexplained(values: np.ndarray, controls: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """(N,) the residuals of a weighted regression, times their weights."""
+    present = weight > 0
+    rows, weight = np.vstack([controls[:, present], values[present]]), 1.0 * weight[present]
+    rows -= rows @ weight[:, None] / weight.sum()
+    rows *= np.sqrt(weight)
+    controls, centred = rows[:-1], rows[-1]
     controls /= np.maximum(controls.std(axis=1, keepdims=True), 1e-12)
-    centred = values[present] - values[present].mean()
     slopes = np.linalg.lstsq(controls @ controls.T, controls @ centred, rcond=1e-10)[0]
     residual = np.zeros(len(present))
-    residual[present] = centred - slopes @ controls
+    residual[present] = (centred - slopes @ controls) * np.sqrt(weight)
     return residual
 
 

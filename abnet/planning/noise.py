@@ -27,6 +27,7 @@ class Noise:
     cluster: np.ndarray
     stratum: np.ndarray
     users: np.ndarray
+    """As the estimator weighs them."""
     residual: np.ndarray
     """Scaled to the likely design effect, as are the next two."""
     damped: np.ndarray
@@ -52,28 +53,33 @@ class Noise:
         place, history = place[assignment.community], setting.history
         # Clusters outside the traffic tell as much about the noise as those inside.
         known = history.present & (place >= 0)
-        everyone = _centred(history.residual[known], place[known])
+
+        def centred(values: np.ndarray, users: np.ndarray) -> np.ndarray:
+            stratum, mass = place[users], history.mass[users]
+            means = np.bincount(stratum, values[users]) / np.bincount(stratum, mass)
+            return values[users] - means[stratum] * mass
+
+        everyone = centred(history.residual, known)
         pieces = setting.pieces[known[setting.graph.eligible]]
         groups = assignment.cluster[known], place[known]
-        fresh = (
-            _centred(history.parts.unpredictable[known], groups[1]) if history.parts else everyone
-        )
+        fresh = centred(history.parts.unpredictable, known) if history.parts else everyone
         likely = DesignEffect.of(fresh, *groups, pieces)
         variance = likely.value * fresh.var()
         if history.parts is not None:  # What is predictable will differ between clusters again.
             variance += shown_effect(everyone, *groups) * everyone.var()
             variance -= shown_effect(fresh, *groups) * fresh.var()
         counted = known & (assignment.arm >= 0)
-        stratum, pooled = place[counted], _pool(assignment.cluster[counted])
-        residual = _centred(history.residual[counted], stratum)
+        stratum, mass = place[counted], history.mass[counted]
+        pooled = _pool(assignment.cluster[counted], mass)
+        residual = centred(history.residual, counted)
         shown = shown_effect(residual, pooled, stratum) * residual.var()
         scale = np.sqrt(left * variance / shown) if shown else 1.0
         damped = np.zeros(len(counted))
         damped[counted] = residual * setting.damping[counted]
-        blocks = _blockings(assignment, pooled, assignment.community[counted])
+        blocks = _blockings(assignment, pooled, assignment.community[counted], mass)
         clusters = blocks.shape[1]
         cell = stratum * clusters + pooled
-        users = np.bincount(cell)
+        users = np.bincount(cell, mass)
         held = np.flatnonzero(users)
         columns = residual, damped[counted], setting.spread_back(damped)[counted]
         plain, damped, reach = (np.bincount(cell, column)[held] * scale for column in columns)
@@ -81,7 +87,7 @@ class Noise:
         correction = _correction(home, users, plain, np.bincount(stratum, residual**2))
         imbalance = 1.0
         if history.parts is not None:
-            new, predicted = (_centred(part[counted], stratum) for part in history.parts)
+            new, predicted = (centred(part, counted) for part in history.parts)
             unmatched = [
                 np.mean([_within_blocks(np.bincount(pooled, part), each) for each in blocks])
                 for part in (new, predicted)
@@ -108,28 +114,26 @@ def _within_blocks(totals: np.ndarray, block: np.ndarray) -> float:
     return float(np.where(count > 1, apart**2 * count / (count - 1).clip(1), totals**2).sum())
 
 
-def _centred(values: np.ndarray, stratum: np.ndarray) -> np.ndarray:
-    return values - (np.bincount(stratum, values) / np.bincount(stratum))[stratum]
-
-
-def _blockings(assignment: Assignment, cluster: np.ndarray, community: np.ndarray) -> np.ndarray:
+def _blockings(
+    assignment: Assignment, cluster: np.ndarray, community: np.ndarray, mass: np.ndarray
+) -> np.ndarray:
     """Ways to block on community and roughly on size.
 
     The design's own blocks may have been matched on this very period, and so flatter it. Any one
     blocking is lucky or unlucky with the period's noise.
     """
-    sizes, home = np.bincount(cluster), main_community(cluster, community)
+    sizes, home = np.bincount(cluster, mass), main_community(cluster, community)
     jitter = np.random.default_rng(0).lognormal(sigma=0.25, size=(BLOCKINGS, len(sizes)))
     size = block_size(assignment.probability[0].tolist())
     return np.array([form_blocks(home, rough[:, None], size) for rough in sizes * jitter])
 
 
-def _pool(cluster: np.ndarray) -> np.ndarray:
+def _pool(cluster: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Each user's cluster, numbered by size.
 
     Among many clusters the small ones only add up to normal noise, so they are pooled at random.
     """
-    sizes = np.bincount(cluster)
+    sizes = np.bincount(cluster, mass)
     count = np.count_nonzero(sizes)
     order = np.argsort(-sizes, kind="stable")[:count]
     number = np.zeros(len(sizes), np.int64)

@@ -13,8 +13,8 @@ import numpy as np
 from abnet.analysis.estimators.spillover.regression import ExposureFit, Terms
 from abnet.analysis.prepare.exposure import MOSTLY, REDRAWS, Allocation, build_batches, damping
 from abnet.analysis.prepare.neighbourhoods import Influence
-from abnet.analysis.prepare.shapes import FEATURES, features
-from abnet.analysis.prepare.sums import ColumnLayout, Products, add_up, sum_products
+from abnet.analysis.prepare.shapes import FEATURES
+from abnet.analysis.prepare.sums import ColumnLayout, Products, add_up, launch_sums, sum_products
 from abnet.compiled import over_chunks
 from abnet.design.assignment import Assignment
 from abnet.design.design import Design
@@ -62,7 +62,8 @@ class Setting:
     def _by_degree(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Squared residuals in order of degree; where each user's likes start, and their number."""
         present, band = self.history.present, np.frexp(self.graph.degree)[1]
-        squares = self.history.residual[present][np.argsort(band[present], kind="stable")] ** 2
+        squares = self.history.residual[present] ** 2 / self.history.mass[present]
+        squares = squares[np.argsort(band[present], kind="stable")]
         count = np.bincount(band[present], minlength=band.max() + 1)
         return np.append(squares, 0), (np.cumsum(count) - count)[band], count[band]
 
@@ -75,11 +76,11 @@ class Setting:
 
     def responses(self, treated: np.ndarray) -> np.ndarray:
         """(shapes, N) each user's gain, under shapes whose global effect is 1."""
-        return self._unscaled(treated) / self._at_launch[:, None]
+        return self._unscaled(treated) * self.history.scale / self._at_launch[:, None]
 
     @cached_property
     def _at_launch(self) -> np.ndarray:
-        return self._unscaled(self.graph.eligible)[:, self.history.present].mean(axis=1)
+        return np.average(self._unscaled(self.graph.eligible), axis=1, weights=self.history.scale)
 
     def _unscaled(self, treated: np.ndarray) -> np.ndarray:
         treated = treated.astype(float)
@@ -141,7 +142,10 @@ class Pilot:
         assignment, history = _typical_draw(design), setting.history
         enrolled = assignment.arm >= 0
         responses = setting.responses(assignment.arm == 1)
-        panel = replace(history.panel, outcomes=np.vstack([responses, history.residual]))
+        panel, precision = history.panel, history.mass / np.where(history.present, history.scale, 1)
+        residual = history.residual / np.where(history.present & bool(panel.levels), precision, 1)
+        column = replace(panel.columns[0], centre=0.0)
+        panel = replace(panel, columns=[column], outcomes=np.vstack([responses, residual]))
         shapes = len(FEATURES) * (design.graph.edge_count > 0)
         layout = ColumnLayout(1, shapes, len(panel.covariates))
         rate, community = _sampling_rate(assignment), design.community
@@ -154,18 +158,19 @@ class Pilot:
         def total(place: int, _: int) -> tuple[PilotSums, np.ndarray, np.ndarray]:
             batch = batches[place]
             values = panel.values(batch)
-            scale = 1 / rate[batch.group, (batch.arm >= 0) * 1]
-            found = sum_products(replace(batch, weight=batch.weight * scale), values, layout)
-            columns, weight = layout.matrix(batch, values), values.target * scale
+            stands_for = 1 / rate[batch.group, (batch.arm >= 0) * 1]
+            found = sum_products(replace(batch, weight=batch.weight * stands_for), values, layout)
+            columns, weight = layout.matrix(batch, values), values.target * stands_for
             spread = np.vstack([batch.features(0)[0][:shapes] ** 2, np.ones(len(weight))])
-            spread *= values.present * scale * batch.damping
+            spread *= values.mass * stands_for * batch.damping
             periods = setting.squared_residuals(batch.users)
             sums = PilotSums(
                 found.clusters,
                 found.plain,
                 found.damped,
                 target=weight.sum(),
-                launch=features(batch.at_launch)[:shapes] @ weight,
+                launch=launch_sums(batch, weight * values.scale, layout),
+                totals=found.totals,
                 feature_squares=(spread @ np.ones_like(periods))[:, 0],  # Rounds as the next.
                 residual_squares=spread @ periods,
             )
@@ -182,17 +187,20 @@ class Pilot:
             weight = hajek_weights(surrounded, 0)[assignment.arm[counted], counted]
         cell, cells = design.community[counted] * 2 + assignment.arm[counted], rate.size
         gains = np.array([np.bincount(cell, weight * row[counted], cells) for row in responses])
-        weights = np.bincount(cell, weight, cells).reshape(rate.shape)
+        weights = np.bincount(cell, weight * history.scale[counted], cells).reshape(rate.shape)
         if not weights.sum(axis=0).all():
             raise DataError(
                 f"The experiment is too small to plan: the `{history.estimator.name}` estimator "
                 "would have no users in an arm. Raise the traffic, or choose another estimator."
             )
-        means = [responses.mean(axis=1, where=assignment.arm == arm) for arm in (0, 1)]
+        means = [
+            responses @ (assignment.arm == arm) / (history.scale @ (assignment.arm == arm) or 1)
+            for arm in (0, 1)
+        ]
         return cls(
             assignment,
             layout,
-            [Terms.of(layout, 0, each, panel.columns[0]) for each in range(len(RESPONSES) + 1)],
+            [Terms.of(layout, 0, each, column) for each in range(len(RESPONSES) + 1)],
             allocation,
             {label: add_up(own) for label, own in parts.items()},
             np.concatenate(users),
@@ -215,12 +223,13 @@ class Pilot:
         variance = np.zeros(2)
         for stratum, weights in zip(strata, combination, strict=True):
             own = np.isin(self.assignment.community[self.users], stratum)
-            cluster = self.assignment.cluster[self.users[own]]
+            cluster, mass = self.assignment.cluster[self.users[own]], history.mass[self.users[own]]
             for place, values in enumerate(((weights @ self.columns)[own], self.columns[-1, own])):
-                variance[place] += np.square(np.bincount(cluster, values - values.mean())).sum()
+                centred = values - values @ mass / (mass.sum() or 1)
+                variance[place] += np.square(np.bincount(cluster, centred * mass)).sum()
         if not variance[1]:
             return 1.0
-        shown = self.columns[-1].var() / history.residual[history.present].var()
+        shown = history.residual[self.users].var() / history.residual[history.present].var()
         return float(1 - (1 - variance[0] / variance[1]) * min(2 * shown, 1))
 
 

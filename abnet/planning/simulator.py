@@ -40,7 +40,9 @@ class Simulator:
 
     def __init__(self, setting: Setting, pilot: Pilot, strata: list[list[int]], alpha: float):
         self.pilot, self.alpha = pilot, alpha
-        self.two_sided = setting.graph.bipartite
+        self.two_sided, past = setting.graph.bipartite, setting.history
+        self.mean = past.mean if np.ptp(past.scale[past.present]) else np.inf
+        """What an effect is a lift on, if it is one."""
         totals = by_stratum(pilot.products, strata)
         *fits, history = ExposureFit.each(totals, pilot.terms)
         self.fits = dict(zip(RESPONSES, fits, strict=True))
@@ -84,10 +86,12 @@ class Simulator:
 
     def run(self, draw: int, shape: str, effect: float) -> tuple[np.ndarray, np.ndarray]:
         """One experiment's estimates, and the half-widths of their intervals."""
+        # A lift raises the treated arm's noise with it, which is like a smaller effect.
+        noise = np.hypot(1, 1 + effect / self.mean) / np.sqrt(2)
         if (draw, shape, effect) not in self._analyzed:
-            self._analyzed[draw, shape, effect] = self._analyze(draw, shape, effect)
+            self._analyzed[draw, shape, effect] = self._analyze(draw, shape, effect / noise)
         estimates, variance, df = self._analyzed[draw, shape, effect]
-        return estimates, stdtrit(df, 1 - self.alpha / 2) * np.sqrt(variance)
+        return noise * estimates, noise * stdtrit(df, 1 - self.alpha / 2) * np.sqrt(variance)
 
     def _analyze(self, draw: int, shape: str, effect: float) -> tuple[np.ndarray, ...]:
         """Estimates, their variances and their degrees of freedom."""
@@ -174,7 +178,9 @@ class Simulator:
         """(draws, strata, features)"""
         values, vectors = np.linalg.eigh(self._covariance)
         normal = np.random.default_rng(0).standard_normal((self.draws, *values.shape))
-        noise = np.einsum("kfg,dkg->dkf", vectors, normal * np.sqrt(values.clip(0)))
+        # The symmetric root does not depend on the eigenvectors' signs.
+        root = (vectors * np.sqrt(values.clip(0))[:, None]) @ vectors.transpose(0, 2, 1)
+        noise = np.einsum("kfg,dkg->dkf", root, normal)
         if not self._slope_variance:
             return noise
         real = (self.arms[:, self.sums.cluster] - self.chance[1]) @ self._contrast

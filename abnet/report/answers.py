@@ -49,8 +49,9 @@ def answer(results: Results, comparison: Comparison) -> list[str]:
         clauses[0] = f"among {population}, {clauses[0]}"
     if results.interim:
         clauses[0] = f"so far, {clauses[0]}"
+    clauses += [*_feedback(comparison), *_chance(results, comparison)]
     return [
-        *(f"{each[0].upper()}{each[1:]}." for each in clauses + _chance(results, comparison)),
+        *(f"{each[0].upper()}{each[1:]}." for each in clauses),
         *over_time.caveats(results, comparison),
     ]
 
@@ -151,7 +152,23 @@ def _launch(results: Results, comparison: Comparison) -> str:
     if not effect.direction:
         return _unclear(metric, f"{launching} could move", effect)
     verb = "raise" if effect.direction > 0 else "lower"
-    return f"{launching} would {verb} existing users' {metric} by {_size(effect)}"
+    size = _size(effect)
+    if comparison.is_open_ended:
+        size = (
+            f"at least {effect.write(min(abs(effect.low), abs(effect.high)), '')}{_units(effect)}"
+        )
+    return f"{launching} would {verb} existing users' {metric} by {size}"
+
+
+def _feedback(comparison: Comparison) -> list[str]:
+    if not comparison.is_open_ended or not is_launch(comparison):
+        return []
+    effect = comparison.overall.shown
+    guess = f": allowing for it, the estimate is {effect.point}, in a range of {effect.bounds}"
+    return [
+        "friends' outcomes move together, as they would if they fed back, and the experiment "
+        f"cannot bound how far that carries the effect{guess * bool(effect.direction)}"
+    ]
 
 
 def _difference(results: Results, comparison: Comparison, row: Effect) -> str:

@@ -101,6 +101,8 @@ class Comparison:
     """By the primary estimator, if several are combined."""
     trend: str | None
     early_and_late: list[Stretch]
+    is_open_ended: bool
+    """Whether feedback may carry the launch effect further than the experiment can bound."""
 
     @property
     def estimated_communities(self) -> list[Effect]:
@@ -112,7 +114,7 @@ class Comparison:
 def comparisons(results: Results) -> list[Comparison]:
     """A comparison for each metric and treatment, in the order of the metrics."""
     effects, parts, tests = map(rows_by_pair, (results.effects, results.parts, results.tests))
-    phases, trends = map(rows_by_pair, (results.phases, results.trends))
+    phases, trends, feedback = map(rows_by_pair, (results.phases, results.trends, results.feedback))
     found = []
     for pair, rows in effects.items():
         overall = [Effect.of(row) for row in rows if pd.isna(row.community)]
@@ -140,6 +142,7 @@ def comparisons(results: Results) -> list[Comparison]:
                 ],
                 next((row.trend for row in trends[pair] if isinstance(row.trend, str)), None),
                 [Stretch(Window(row.start, row.end), *_intervals(row)) for row in trends[pair]],
+                any(row.is_open_ended for row in feedback[pair]),
             )
         )
     return found

@@ -101,13 +101,12 @@ def estimate_effects(task: PanelTask, reported: set[int]) -> dict[Metric, Metric
         return effects
     fewest = {group: allocation.fewest_clusters(part.clusters) for group, part in products.items()}
     columns = list(enumerate(task.columns))
-    predicted = np.array([_predictor(everyone.plain, task.layout, *each) for each in columns])
     strata = [group for group in products if group in reported and fewest[group] > 1]
     stratified = len(strata) == len(products) and (
         len(strata) == 1 or min(fewest.values()) >= STRATUM_CLUSTERS
     )
     if strata:
-        scores, findings = _regress(task, [[group] for group in strata], products, predicted)
+        scores, findings = _regress(task, [[group] for group in strata], products)
     for (k, group), (outcome, column) in product(enumerate(strata), columns):
         if column.by_group:
             found, result = findings[outcome], effects[column.metric]
@@ -118,7 +117,7 @@ def estimate_effects(task: PanelTask, reported: set[int]) -> dict[Metric, Metric
                 variances = [each.separate_variance[k] for each in found]
                 result.comparable[group] = list(zip(own, variances, strict=True))
     if not stratified:
-        scores, findings = _regress(task, [list(products)], products, predicted)
+        scores, findings = _regress(task, [list(products)], products)
     total = add_up(scores)
     for outcome, column in columns:
         if column.overall:
@@ -130,26 +129,8 @@ def estimate_effects(task: PanelTask, reported: set[int]) -> dict[Metric, Metric
     return effects
 
 
-def _predictor(
-    products: np.ndarray, layout: ColumnLayout, outcome: int, column: Column
-) -> np.ndarray:
-    """The combination of the user's own covariates that best predicts the outcome."""
-    own = layout.first_covariate + np.array(column.main + column.traits, int)
-    mean = products[0] / products[0, 0]
-    centred = products - np.outer(products[0], mean)
-    spread = np.diag(centred)[own]
-    own = own[spread > 1e-12 * np.diag(products)[own]]
-    unit = np.diag(centred)[own] ** -0.5
-    correlation = centred[np.ix_(own, own)] * np.outer(unit, unit)
-    target = centred[own, layout.first_outcome + outcome] * unit
-    slopes = np.zeros(len(products))
-    slopes[own] = np.linalg.lstsq(correlation, target, rcond=1e-10)[0] * unit
-    slopes[0] = -slopes @ mean
-    return slopes
-
-
 def _regress(
-    task: PanelTask, strata: list[list[int]], products: dict[int, Products], predicted: np.ndarray
+    task: PanelTask, strata: list[list[int]], products: dict[int, Products]
 ) -> tuple[list[Scores], list[list[Findings]]]:
     """Exposure regression on strata of groups: their scores, and findings by outcome."""
     layout, totals = task.layout, by_stratum(products, strata)
@@ -171,7 +152,7 @@ def _regress(
         unspilled[:, treatment, outcome] = fit.residual(0 * slopes, shape[-1])
         influence[:, treatment, outcome, fit.terms.flat] = fit.plain.influence
     combinations = {
-        group: Combinations(residual[k], unspilled[k], influence[k], predicted)
+        group: Combinations(residual[k], unspilled[k], influence[k])
         for k, stratum in enumerate(strata)
         for group in stratum
     }

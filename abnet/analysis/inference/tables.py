@@ -11,10 +11,18 @@ from scipy.special import stdtrit
 from abnet.analysis.estimand import Window
 from abnet.analysis.estimators.effects import Diagnostics, MetricEffects, Scope
 from abnet.analysis.estimators.protocol import TOO_FEW, Estimate, Estimator
+from abnet.analysis.estimators.registry import DEFAULT
+from abnet.analysis.estimators.spillover.feedback import is_open_ended
 from abnet.analysis.inference.pooling import pool, welch_test
 from abnet.analysis.prepare.groupings import Grouping
 from abnet.analysis.prepare.sums import CURVE_BINS
-from abnet.analysis.results import EFFECT_COLUMNS, PERIOD_COLUMNS, SEGMENT_COLUMNS, stack_frames
+from abnet.analysis.results import (
+    EFFECT_COLUMNS,
+    FEEDBACK_COLUMNS,
+    PERIOD_COLUMNS,
+    SEGMENT_COLUMNS,
+    stack_frames,
+)
 
 Row = dict[str, Any]
 Effects = dict[str, MetricEffects]
@@ -27,6 +35,10 @@ CURVE_USERS = 10
 INSEPARABLE = (
     "The direct effect and the effect through friends cannot be separated with this much data. "
     "Their sum is known better than either."
+)
+OPEN_ENDED = (
+    "Friends' outcomes move together, as they would if they fed back, and the experiment cannot "
+    "bound how far that carries the effect. The interval's far end rests on a model of feedback."
 )
 
 
@@ -99,6 +111,20 @@ class ResultTables:
             ]
         return pd.DataFrame(rows, columns=["metric", "arm", "test", "p_value"])
 
+    def feedback_frame(self, effects: Effects) -> pd.DataFrame:
+        rows = [
+            (metric, arm, *fit.autocorrelation, self._is_open_ended(effects[metric], place))
+            for metric, arm, place, found in estimated(effects, self.arms)
+            if (fit := found.findings[place]).autocorrelation.error
+        ]
+        return pd.DataFrame(rows, columns=list(FEEDBACK_COLUMNS)).astype(FEEDBACK_COLUMNS)
+
+    def _is_open_ended(self, effects: MetricEffects, place: int) -> bool:
+        if effects.diagnostics is None:
+            return False
+        found = effects.diagnostics.findings[place].autocorrelation
+        return is_open_ended(found, effects.overall.estimates[DEFAULT.name][place])
+
     def curve_frame(self, effects: Effects) -> pd.DataFrame:
         rows = [
             (metric, arm, bool(treated), (step + 0.5) / CURVE_BINS, mean, int(users))
@@ -132,6 +158,8 @@ class ResultTables:
                     found[estimator.name] = {"note": why or estimator.why_none}
                 else:
                     found[estimator.name] = self.figures(scope.estimates[estimator.name][place])
+            if group is None and place is not None and self._is_open_ended(effects, place):
+                found[DEFAULT.name].setdefault("note", OPEN_ENDED)
             if group in pooled:
                 found["pooled"] = self.figures(pooled[group])
             for name, row in found.items():

@@ -148,7 +148,9 @@ def build_batches(
         rows = {name: values[users].T.copy() for name, values in means.items()}
 
         def around(own: np.ndarray, column: int) -> Surroundings:
-            return Surroundings(own, *position, **{name: rows[name][column] for name in rows})
+            near = {name: rows[name][column] for name in rows}
+            remote = rows["cascade"][column + count if 0 <= column < count else column]
+            return Surroundings(own, *position, **near, remote=remote)
 
         drawn = [around(arm == each + 1, each) for each in range(count)]
         on_average = [around(chance[each], count + each) for each in range(count)]

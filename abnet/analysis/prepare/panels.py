@@ -1,18 +1,21 @@
 """Metrics that share their users, laid out with their covariates to be analyzed in one pass."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import sha256
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from abnet.analysis.linearize.linearized import Withheld
 from abnet.analysis.metrics import PANEL_METRICS, Metric
+from abnet.analysis.prepare.autocorrelation import Autocorrelation, autocorrelation
 from abnet.analysis.prepare.exposure import Batch
+from abnet.analysis.prepare.levels import Levels, fit_levels
 from abnet.analysis.prepare.neighbourhoods import Influence
 from abnet.analysis.prepare.outcomes import Measured
+from abnet.analysis.prepare.prediction import Prediction, predict
 from abnet.analysis.prepare.sums import Values, add_up
 from abnet.compiled import over_chunks
 from abnet.graph.everyone import Everyone
@@ -31,10 +34,12 @@ class Column:
     centre: float
     """Taken off the outcome, so that its sums of squares keep their digits."""
     main: list[int]
-    """The covariates that are the metric's own pre-period values."""
-    traits: list[int]
-    friends: list[int]
-    """The means of the pre-period values over friends, and over their friends."""
+    """The covariate that the metric's own pre-period values predict, if it has any."""
+    further: list[int]
+    """Traits, that prediction's means over friends and over theirs, and functions of the level."""
+    autocorrelation: Autocorrelation
+    leaning: float
+    """`Levels.bias`"""
     undefined: frozenset[int] = frozenset()
     """Groups where a ratio's denominator is zero in some arm."""
     withheld: Withheld = field(default_factory=dict)
@@ -48,17 +53,28 @@ class Panel:
     covariates: np.ndarray
     """(P, N)"""
     outcomes: np.ndarray
-    """(M, N)"""
+    """(M, N), as is `predicted`."""
+    predicted: np.ndarray
     dropped: np.ndarray | None
+    levels: Levels | None
+    """A panel that has them holds one metric."""
 
     def values(self, batch: Batch) -> Values:
         present, target = batch.arm >= 0, np.ones(len(batch.users), bool)
         if self.dropped is not None:
             present = target = present & ~self.dropped[batch.users]
-        covariates, outcomes = (
-            rows.take(batch.users, axis=1) for rows in (self.covariates, self.outcomes)
+        covariates, outcomes, predicted = (
+            rows.take(batch.users, axis=1)
+            for rows in (self.covariates, self.outcomes, self.predicted)
         )
-        return Values(covariates, outcomes, present, target)
+        if self.levels is None:
+            return Values(covariates, outcomes, predicted, present, target, outcomes)
+        scale, centre = self.levels.scale[batch.users], self.columns[0].centre
+        scaled = np.divide(
+            outcomes + centre * (1 - scale), scale, out=np.zeros_like(outcomes), where=scale > 0
+        )
+        precision = self.levels.precision[batch.users]
+        return Values(covariates, outcomes, predicted, present, target, scaled, scale, precision)
 
     def sum_over(
         self, batches: list[Batch], work: Callable[[Batch, Values], Any]
@@ -95,59 +111,130 @@ def sharing_users(metrics: list[Measured], everyone: Everyone) -> Iterator[list[
             yield members[start : start + PANEL_METRICS]
 
 
-def build_panel(
+def build_panels(
     metrics: list[Measured],
     traits: np.ndarray,
     influence: Influence,
-    enrolled: np.ndarray,
+    arm: np.ndarray,
     group: np.ndarray,
-) -> Panel:
-    """`traits` (T, N) adjust every metric."""
-    dropped = metrics[0].dropped
-    present = enrolled if dropped is None else enrolled & ~dropped
-    before = {name: values for measured in metrics for name, values in measured.before.items()}
-    everyone = influence.graph.everyone
-    scopes = [(measured, *scope) for measured in metrics for scope in _scopes(measured)]
-    centred = everyone.each(
-        partial(_centred, present=present, group=group, everyone=everyone),
-        [*before.values(), *(values for _, values, _, _ in scopes)],
-    )
-    covariates = list(traits)
-    main: dict[str, list[int]] = {}
-    for (name, values), (deviations, _, gaps) in zip(before.items(), centred, strict=False):
-        filled = [deviations, np.isnan(values) * 1.0] if gaps else [deviations]
-        main[name] = list(range(len(covariates), len(covariates) + len(filled)))
-        covariates += filled
-    friends: dict[str, list[int]] = {name: [] for name in before}
-    if before and influence.graph.edge_count:
-        means = np.column_stack([covariates[main[name][0]] for name in before])
-        for _step in range(2):
-            means = influence.mean(means)
-            for name, values in zip(before, means.T, strict=True):
-                friends[name].append(len(covariates))
-                covariates.append(values)
-    columns, outcomes = [], []
-    for (measured, _, overall, by_group), (deviations, centre, gaps) in zip(
-        scopes, centred[len(before) :], strict=True
-    ):
-        deviations *= present
-        outcomes.append(deviations)
-        columns.append(
-            Column(
-                measured.metric,
-                overall,
-                by_group,
-                centre,
-                [place for name in measured.before for place in main[name]],
-                list(range(len(traits))),
-                [place for name in measured.before for place in friends[name]],
-                gaps if measured.tail is None else frozenset(),
-                measured.withheld,
-                measured.tail,
-            )
+) -> list[Panel]:
+    """One for the metrics that treat users alike, and one for each that goes by their levels.
+
+    `traits` (T, N) adjust every metric. `arm` is -1 for users who are in none.
+    """
+    dropped, everyone = metrics[0].dropped, influence.graph.everyone
+    arm = arm if dropped is None else np.where(dropped, -1, arm)
+    fit = partial(_Fitted.of, traits=traits, arm=arm, group=group, everyone=everyone)
+    fitted = everyone.each(fit, metrics)
+    if influence.graph.edge_count:
+        fitted = _with_friends(fitted, influence, arm >= 0)
+    alike = [each for each in fitted if each.levels is None]
+    apart = [[each] for each in fitted if each.levels is not None]
+    return [_panel(members, traits, dropped) for members in (alike, *apart) if members]
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """A metric, with what is learned of it before the regression."""
+
+    measured: Measured
+    scopes: list[tuple[np.ndarray, bool, bool, float, frozenset[int]]]
+    """As `_scopes` and `_centred` give them."""
+    prediction: Prediction
+    levels: Levels | None
+    friends: tuple[np.ndarray, ...] = ()
+    autocorrelation: Autocorrelation = field(default_factory=Autocorrelation)
+
+    @classmethod
+    def of(
+        cls,
+        measured: Measured,
+        traits: np.ndarray,
+        arm: np.ndarray,
+        group: np.ndarray,
+        everyone: Everyone,
+    ) -> Self:
+        outcome, scopes = measured.overall, _scopes(measured)
+        prediction, *centred = everyone.together(
+            partial(predict, outcome, [*measured.before.values()], traits, arm, everyone),
+            *(partial(_centred, values, arm >= 0, group, everyone) for values, _, _ in scopes),
         )
-    stacked = np.array(covariates).reshape(len(covariates), len(present))
-    return Panel(columns, stacked, np.array(outcomes), dropped)
+        has_levels = measured.metric.is_linear and (measured.before or len(traits))
+        return cls(
+            measured,
+            [
+                (values * (arm >= 0), overall, by_group, centre, gaps)
+                for (_, overall, by_group), (values, centre, gaps) in zip(
+                    scopes, centred, strict=True
+                )
+            ],
+            prediction,
+            fit_levels(outcome, prediction, arm, everyone) if has_levels else None,
+        )
+
+
+def _with_friends(
+    fitted: list[_Fitted], influence: Influence, present: np.ndarray
+) -> list[_Fitted]:
+    """With the means of the earlier values over friends and theirs, and the autocorrelation."""
+    everyone, count = influence.graph.everyone, len(fitted)
+    residuals = [
+        each.prediction.residual / (np.sqrt(each.levels.level) if each.levels else 1)
+        for each in fitted
+    ]
+    earlier = [np.log(f.levels.level) if f.levels else f.prediction.earlier for f in fitted]
+    once = influence.mean(np.column_stack([*earlier, *residuals]))
+    once[:, count:] *= present[:, None]
+    twice = influence.mean(once)
+
+    def described(place: int) -> _Fitted:
+        each, spread = fitted[place], (once[:, count + place], twice[:, count + place])
+        if each.measured.before:
+            each = replace(each, friends=(once[:, place], twice[:, place]))
+        if influence.graph.bipartite:  # Two steps lead back to the user, which is no feedback.
+            return each
+        return replace(each, autocorrelation=autocorrelation(residuals[place], *spread, everyone))
+
+    return everyone.each(described, range(count))
+
+
+def _panel(members: list[_Fitted], traits: np.ndarray, dropped: np.ndarray | None) -> Panel:
+    covariates, levels = list(traits), members[0].levels
+
+    def placed(*rows: np.ndarray) -> list[int]:
+        covariates.extend(rows)
+        return list(range(len(covariates) - len(rows), len(covariates)))
+
+    columns, outcomes, predicted = [], [], []
+    for each in members:
+        measured, prediction = each.measured, each.prediction
+        main, further = [prediction.earlier] * bool(measured.before), list(each.friends)
+        if levels:
+            unit = np.divide(
+                1, levels.scale, out=np.zeros_like(levels.scale), where=levels.scale > 0
+            )
+            main = [prediction.value * unit - prediction.mean]
+            further += [unit - 1, np.log(levels.level)]
+        places = placed(*main), [*range(len(traits)), *placed(*further)]
+        for values, overall, by_group, centre, gaps in each.scopes:
+            outcomes.append(values)
+            predicted.append(prediction.arm_blind)
+            columns.append(
+                Column(
+                    measured.metric,
+                    overall,
+                    by_group,
+                    centre,
+                    *places,
+                    each.autocorrelation,
+                    levels.bias if levels else 0.0,
+                    gaps if measured.tail is None else frozenset(),
+                    measured.withheld,
+                    measured.tail,
+                )
+            )
+    stacked = np.array(covariates).reshape(len(covariates), len(outcomes[0]))
+    return Panel(columns, stacked, np.array(outcomes), np.array(predicted), dropped, levels)
 
 
 def _scopes(measured: Measured) -> list[tuple[np.ndarray, bool, bool]]:

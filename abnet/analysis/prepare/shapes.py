@@ -31,6 +31,8 @@ class Surroundings:
     """The treated share of friends of friends."""
     cascade: np.ndarray
     """That of everyone two to four steps away, with the weight halving at each."""
+    remote: np.ndarray
+    """That of users so far away that it is the same in every draw."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,10 @@ FEATURES = {
     "direct by degree": Feature(lambda s: s.own * s.strength, spillover=False),
     "direct by root degree": Feature(lambda s: s.own * np.sqrt(s.degree), spillover=False),
     "direct by purity": Feature(lambda s: s.own * s.purity, spillover=False),
+    # No experiment sees this one. It comes last, and only the models of feedback use it.
+    "remote": Feature(lambda s: s.remote),
 }
+REMOTE = len(FEATURES) - 1
 SHARE, COUNT, BETWEEN, TWO_HOPS, CASCADE = map(
     list(FEATURES).index, ("share", "count", "other communities", "friends of friends", "cascade")
 )

@@ -24,11 +24,23 @@ class Values:
     covariates: np.ndarray
     """(P, n)"""
     outcomes: np.ndarray
-    """(M, n)"""
+    """(M, n) less their means, as is `predicted`."""
+    predicted: np.ndarray
+    """From the user's own covariates, knowing nothing of arms."""
     present: np.ndarray
     """(n,) who has these outcomes and is in an arm that is compared."""
     target: np.ndarray
     """(n,) whom the effect is averaged over."""
+    scaled: np.ndarray
+    """(M, n) the outcomes over `scale`, less the same means. These are what is regressed."""
+    scale: np.ndarray | float = 1.0
+    precision: np.ndarray | float = 1.0
+    """Both as in `Levels`."""
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(n,) each user's weight in the regression."""
+        return self.present * self.scale * self.precision
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,7 @@ class ColumnLayout:
         if self.shapes:
             centred, expected = zip(*map(batch.features, range(self.treatments)), strict=True)
             graph = [*centred, *expected, batch.position]
-        return np.concatenate([*arms, *graph, values.covariates, values.outcomes], dtype=float)
+        return np.concatenate([*arms, *graph, values.covariates, values.scaled], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -104,26 +116,36 @@ class Products(Sums):
     """The first pass over one group. Its clusters are those with a member whose outcomes count."""
 
     plain: np.ndarray
-    """Cross-products of the columns, weighted for unequal probabilities."""
+    """Cross-products of the columns, weighted by `Values.mass` and for unequal probabilities."""
     damped: np.ndarray
     """The same with hubs counting less."""
     target: float
     """The number of users whom the effect is averaged over."""
     launch: np.ndarray
-    """(F,) the sums of their features with every eligible user treated."""
+    """(F + 1,) sums over them of `Values.scale` times each feature at launch, and last times 1."""
+    totals: np.ndarray
+    """(2 + M,) of the users with outcomes, their scales and their outcomes, weighted only for
+    unequal probabilities."""
 
 
 def sum_products(batch: Batch, values: Values, layout: ColumnLayout) -> Products:
     columns = layout.matrix(batch, values)
-    weight = batch.weight * values.present
+    weight = batch.weight * values.mass
     if (weight != 1).any():
         columns *= np.sqrt(weight)
     plain = columns @ columns.T
     is_hub = batch.damping < 1
     hubs = columns[:, is_hub] * np.sqrt(1 - batch.damping[is_hub])
-    launch = features(batch.at_launch)[: layout.shapes].sum(1, where=values.target, dtype=float)
+    launch, ones = launch_sums(batch, values.target * values.scale, layout), np.ones(len(weight))
+    totals = np.vstack([ones, ones * values.scale, values.outcomes]) @ (
+        batch.weight * values.present
+    )
     clusters = batch.touched[np.flatnonzero(np.bincount(batch.own[weight > 0]))]
-    return Products(clusters, plain, plain - hubs @ hubs.T, values.target.sum(), launch)
+    return Products(clusters, plain, plain - hubs @ hubs.T, values.target.sum(), launch, totals)
+
+
+def launch_sums(batch: Batch, weight: np.ndarray, layout: ColumnLayout) -> np.ndarray:
+    return np.append(features(batch.at_launch)[: layout.shapes] @ weight, weight.sum())
 
 
 @dataclass(frozen=True)
@@ -136,8 +158,6 @@ class Combinations:
     """(T, M, columns) gives the residual if nothing spills over."""
     influence: np.ndarray
     """(T, M, columns) gives a user's weight in the plain effect."""
-    predicted: np.ndarray
-    """(M, columns) gives what the user's own covariates predict, knowing nothing of arms."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +167,7 @@ class Scores(Sums):
     users: ByCluster
     """(c,) the members with outcomes."""
     weight: ByCluster
-    """(c,) the same, weighted for unequal probabilities."""
+    """(c,) their weight in the regression."""
     outcome: ByCluster
     """(c, M) their totals, as are the next three."""
     predicted: ByCluster
@@ -168,7 +188,7 @@ class Scores(Sums):
     feature_squares: np.ndarray
     """(T, F + 1) the sum of each feature's square, and last of 1."""
     residual_squares: np.ndarray
-    """(T, F + 1, M) the same sums, weighted by the squared residual."""
+    """(T, F + 1, M) the same sums, weighted by the squared residual times `Values.mass`."""
     curve_users: np.ndarray
     """(T, 2, CURVE_BINS) by own arm and the share of friends treated."""
     curve_outcome: np.ndarray
@@ -183,19 +203,21 @@ def sum_scores(
     columns = layout.matrix(batch, values)
     treatments, outcomes, width = fit.residual.shape
     size, touched = len(batch.arm), len(batch.touched)
-    residual, influence, unspilled, predicted = (
+    residual, influence, unspilled = (
         (each.reshape(-1, width) @ columns).T
-        for each in (fit.residual, fit.influence, fit.unspilled, fit.predicted)
+        for each in (fit.residual, fit.influence, fit.unspilled)
     )
-    outcome, present = values.outcomes.T, values.present.astype(float)
-    weight = batch.weight * present
-    damping, hajek = weight * batch.damping, weight * batch.hajek
+    outcome, predicted = values.outcomes.T, values.predicted.T
+    present, mass = values.present.astype(float), values.mass
+    weight = batch.weight * mass
+    damping, hajek = weight * batch.damping, batch.weight * present * batch.hajek
     members, by_hajek, weighted, damped, at_home = (
         _summing(batch.own, touched, scale)
         for scale in (present, hajek, weight, damping, damping * batch.at_launch.purity)
     )
     outside = batch.shares.T @ (unspilled * damping[:, None]) - at_home @ unspilled
-    shape, squared = (touched, treatments, outcomes), (residual**2).reshape(size, treatments, -1)
+    shape = touched, treatments, outcomes
+    squared = (residual**2 * mass[:, None]).reshape(size, treatments, -1)
     spreads = [
         np.vstack([columns[layout.features(each)] ** 2, np.ones(size)]) * damping
         for each in range(treatments)

@@ -1,27 +1,28 @@
 """Bayesian model averaging over the shapes of spillover (Hoeting et al. 1999).
 
-A model is a small set of shapes, or all of them. Features are scaled so that a coefficient is the
-shape's contribution to the global effect, and its prior is normal around zero, so it favours
-neither sign. The prior's width is a multiple of the plain effect that the experiment saw.
-With information I, score s and noise v, a model of k shapes and a width w have r = v k / w², and
+A model is a small set of shapes, or all of them, or `feedback` at some rate. Features are scaled so
+that a coefficient is the shape's contribution to the global effect. Its prior is normal, with a
+width that is a multiple of the plain effect, and a mean m that is zero except under feedback.
+With information I, score s, noise v and prior variance w², let r = v / w². Then
 
-    posterior mean = (I + r)⁻¹ s        log Bayes factor = (sᵀ (I + r)⁻¹ s / v - log|1 + I / r|) / 2
+    posterior mean β = (s + r m) / (I + r)
+    log Bayes factor = ((I + r) β² - r m²) / 2v - log(1 + I / r) / 2
 
 Two priors are used. The estimate comes from a sparse one, which adds little noise when nothing
 spills over. Its error is then measured under a cautious one, which takes spillover for granted.
-That one is wider for the end of the interval that is far from zero: a plain effect may be a small
-part of a spillover in its own direction, but is seldom the remnant of a much larger opposite one.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtr
 
-from abnet.analysis.prepare.shapes import CASCADE, COUNT, FEATURES, SHARE, TWO_HOPS
+from abnet.analysis.estimators.spillover.feedback import feedback_models
+from abnet.analysis.prepare.autocorrelation import Autocorrelation
+from abnet.analysis.prepare.shapes import CASCADE, COUNT, FEATURES, REMOTE, SHARE, TWO_HOPS
 
 T = TypeVar("T")
 
@@ -42,9 +43,12 @@ class Families(NamedTuple, Generic[T]):
 @dataclass(frozen=True, kw_only=True)
 class Prior:
     families: Families[float]
-    """Weights, each split evenly among the family's models."""
+    """Relative weights, each split evenly among the family's models."""
+    feedback: float
+    """Its weight beside them."""
+    through_friends: tuple[float, float]
+    """Under feedback, the likely range of the first step's part that is not the user's own."""
     no_spillover: float = 0.0
-    """Its weight, where the families weigh 1 together."""
     widths: dict[float, float]
     """The weight of each standard deviation, which is a multiple of the plain effect."""
     noise_factor: float = 1.0
@@ -54,16 +58,18 @@ class Prior:
 # Both priors were chosen by simulation, on the graphs of `benchmarks.trial` with other seeds.
 SPARSE = Prior(
     families=Families(
-        simple=0.35,
-        extended=0.03,
-        other_alone=0.42,
+        simple=1,
+        extended=0.01,
+        other_alone=0.25,
         share_and_one=0.1,
         share_and_two=0.05,
         every_shape=0.05,
     ),
-    no_spillover=0.12,
-    widths={0.6: 0.995, 3: 0.0049, 30: 1e-4},
-    noise_factor=1.5,
+    feedback=1,
+    through_friends=(-0.6, 0.58),
+    no_spillover=0.6,
+    widths={0.6: 0.998, 3: 0.002, 30: 1e-5},
+    noise_factor=1.2,
 )
 CAUTIOUS = Prior(
     families=Families(
@@ -74,10 +80,15 @@ CAUTIOUS = Prior(
         share_and_two=0.08,
         every_shape=0.15,
     ),
-    widths={0.4: 0.97, 3: 0.029, 30: 1e-3},
+    feedback=2,
+    through_friends=(-0.2, 0.7),
+    widths={0.34: 0.98, 2.5: 0.02, 25: 1e-4},
 )
 LOW_PURITY = 0.45
 """The sparse prior narrows where the plain effect holds less of a linear spillover. A judgement."""
+BARELY_CLEAR = 3.0
+"""Where the plain effect is this many standard errors, the sparse prior's usual width is halved: a
+slope adds more noise than it removes bias until the effect is clear. Chosen with the priors."""
 
 
 @dataclass(frozen=True)
@@ -90,33 +101,107 @@ class Evidence:
     """(F,) their products with the outcome."""
     noise: float
     """The residual variance, times the design effect."""
-    size: float
-    """The root mean square of what the plain effect could be."""
-    error: float
-    """The plain effect's standard error."""
-    recovered: float
-    """The share of a linear spillover that the plain effect holds."""
-    two_sided: bool = False
+    plain: float
+    """The plain effect, and then its variance."""
+    variance: float
+    seen: np.ndarray
+    """(F,) the share of each feature's move that the plain effect holds."""
+    autocorrelation: Autocorrelation
+    two_sided: bool
+
+    @property
+    def size(self) -> float:
+        """The root mean square of what the plain effect could be."""
+        return float(np.sqrt(self.plain**2 + self.variance))
 
 
-@dataclass(frozen=True)
-class Family:
+class _Family(NamedTuple):
     """m models of k shapes each, rotated so that each model's features are uncorrelated."""
 
     axes: np.ndarray
     """(m, k, F)"""
     information: np.ndarray
-    """(m, k)"""
+    """(m, k), as is `score`."""
+    score: np.ndarray
+
+
+class _Fits(NamedTuple):
+    """A family's posteriors under w widths. All but the first two are (w, m, k)."""
+
+    axes: np.ndarray
+    log_weight: np.ndarray
+    """(w, m)"""
+    mean: np.ndarray
+    variance: np.ndarray
+    gain: np.ndarray
+    """The part of `mean` that comes from the prior's, over the plain effect."""
 
 
 @dataclass(frozen=True)
-class ShapeError:
-    """What the cautious prior makes of the estimate."""
+class Projection:
+    """The posterior of R combinations of the contributions, as a mixture of n normals."""
 
-    bias: np.ndarray
-    """(F,) its mean, less the estimate."""
-    covariance: np.ndarray
-    """(F, F)"""
+    chance: np.ndarray
+    """(n,)"""
+    mean: np.ndarray
+    """(n, R), as is `variance`."""
+    variance: np.ndarray
+
+    def beyond(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Twice the mean squared shortfall below `values`, and the same above them. For a normal
+        around the values, both are its variance."""
+        gap = self.mean - values
+        error = np.sqrt(self.variance) + 1e-150
+        score = np.clip(gap / error, -30, 30)
+        squares = gap**2 + self.variance
+        above = squares * ndtr(score) + gap * error * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi)
+        below = np.maximum(squares - above, 0)
+        return 2 * self.chance @ below, 2 * self.chance @ np.maximum(above, 0)
+
+
+class Posterior:
+    """Of the shapes' contributions."""
+
+    def __init__(self, fits: list[_Fits], sampling: np.ndarray) -> None:
+        """`sampling` (F, F) is the covariance of the scores, over the squared noise."""
+        self.fits, self.sampling = fits, sampling
+        total = np.logaddexp.reduce(np.concatenate([fit.log_weight.ravel() for fit in fits]))
+        self.chances = [np.exp(fit.log_weight - total) for fit in fits]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """(F,)"""
+        return self._weighted([fit.mean for fit in self.fits]) @ self._axes
+
+    @property
+    def gain(self) -> np.ndarray:
+        """(F,) how much of the plain effect the mean repeats."""
+        return self._weighted([fit.gain for fit in self.fits]) @ self._axes
+
+    def sampling_error(self, moves: np.ndarray) -> np.ndarray:
+        """(R,) of `moves` times the mean, from the scores' noise, given the models' chances."""
+        variance = self._weighted([fit.variance for fit in self.fits])
+        lever = (moves @ self._axes.T * variance) @ self._axes
+        return np.sqrt(np.maximum((lever @ self.sampling * lever).sum(axis=1), 0))
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        return np.concatenate([fit.axes.reshape(-1, len(FEATURES)) for fit in self.fits])
+
+    def _weighted(self, values: list[np.ndarray]) -> np.ndarray:
+        """For each of `_axes`, its values times their chances, summed over widths."""
+        pairs = zip(self.chances, values, strict=True)
+        return np.concatenate([np.einsum("wm,wmk->mk", *pair).ravel() for pair in pairs])
+
+    def along(self, moves: np.ndarray) -> Projection:
+        """`moves` is (R, F)."""
+        means, variances = [], []
+        for fit in self.fits:
+            move = fit.axes @ moves.T
+            means.append((fit.mean[:, :, None] @ move).reshape(-1, len(moves)))
+            variances.append((fit.variance[:, :, None] @ move**2).reshape(-1, len(moves)))
+        chance = np.concatenate([each.ravel() for each in self.chances])
+        return Projection(chance, np.concatenate(means), np.concatenate(variances))
 
 
 class Averaging:
@@ -128,52 +213,71 @@ class Averaging:
             information = evidence.information[models[:, :, None], models[:, None]]
             values, vectors = np.linalg.eigh(information)
             axes = vectors.transpose(0, 2, 1) @ np.eye(len(FEATURES))[models]
-            self.families.append(Family(axes, np.maximum(values, 0)))
-        size, far = evidence.size, _if_all_spillover(evidence)
-        near = min(np.hypot(size, evidence.error / max(evidence.recovered, 1e-3)), far)
-        # The less of the spillover a design holds, the more noise a wrong shape brings.
-        size *= np.clip(evidence.recovered / LOW_PURITY, 0.6, 1)
+            self.families.append(_Family(axes, np.maximum(values, 0), axes @ evidence.score))
+
+    @cached_property
+    def sparse(self) -> Posterior:
+        evidence = self.evidence
         if evidence.two_sided:  # In a market, one user's whole gain may well be another's loss.
-            size = near = far = 2 * far
-        self.cautious_widths = near, far
-        self.estimate = posterior(evidence, self.families, SPARSE, size)[0]
-        """(F,) the shapes' contributions."""
+            return self._posterior(SPARSE, 2 * _if_all_spillover(evidence))
+        # The less of the spillover a design holds, the more noise a wrong shape brings.
+        narrowing = np.clip(evidence.seen[SHARE] / LOW_PURITY, 0.6, 1)
+        clear = evidence.plain**2 / (evidence.plain**2 + BARELY_CLEAR**2 * evidence.variance)
+        return self._posterior(SPARSE, evidence.size * narrowing, max(clear, 1e-3))
 
-    def error(self, *, outward: bool) -> ShapeError:
-        """For the end of the interval that is far from zero, or for the near one."""
-        width = self.cautious_widths[outward]
-        mean, covariance = posterior(self.evidence, self.families, CAUTIOUS, width)
-        return ShapeError(mean - self.estimate, covariance)
+    @cached_property
+    def cautious(self) -> Posterior:
+        size = _if_all_spillover(self.evidence)
+        return self._posterior(CAUTIOUS, size * (2 if self.evidence.two_sided else 1))
 
+    def _posterior(self, prior: Prior, size: float, shrink: float = 1.0) -> Posterior:
+        """`shrink` spares the prior's tails, so that a strong spillover is fitted all the same."""
+        evidence = self.evidence
+        widths, weights = np.array([*prior.widths.items()]).T
+        widths[0] *= shrink
+        fits = []
+        for family, weight in zip(self.families, prior.families, strict=True):
+            variance = (size * widths[:, None, None]) ** 2 / family.score.shape[1]
+            fits.append(self._fit(family, prior, weight * weights[:, None], variance))
+        if prior.no_spillover:
+            nothing = _Family(np.zeros((1, 1, len(FEATURES))), *np.zeros((2, 1, 1)))
+            fits.append(self._fit(nothing, prior, prior.no_spillover, np.ones((1, 1, 1))))
+        if not evidence.two_sided:
+            shapes, mean, spread = feedback_models(
+                evidence.autocorrelation, evidence.seen, prior.through_friends
+            )
+            information = np.einsum("mf,fg,mg->m", shapes, evidence.information, shapes).clip(0)
+            family = _Family(
+                shapes[:, None], information[:, None], shapes @ evidence.score[:, None]
+            )
+            variance = ((spread * evidence.size) ** 2 + mean**2 * evidence.variance) * shrink**2
+            fits.append(
+                self._fit(family, prior, prior.feedback, variance[None, :, None], mean[:, None])
+            )
+        return Posterior(fits, evidence.information / evidence.noise / prior.noise_factor**2)
 
-def posterior(
-    evidence: Evidence, families: list[Family], prior: Prior, size: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean (F,) and covariance (F, F) of the shapes' contributions."""
-    count = len(FEATURES)
-    noise = evidence.noise * prior.noise_factor
-    widths = (size * np.array([*prior.widths]))[:, None, None]
-    log_weights, means, variances = [], [], []
-    for family, weight in zip(families, prior.families, strict=True):
-        score = family.axes @ evidence.score
-        ridge = noise * score.shape[1] / widths**2
-        coefficient = score / (family.information + ridge)
-        fit = (score * coefficient / noise - np.log1p(family.information / ridge)).sum(axis=2) / 2
-        weights = np.array([*prior.widths.values()])[:, None] * weight / len(score)
-        log_weights.append((fit + np.log(weights)).ravel())
-        means.append(np.einsum("wmk,mkf->wmf", coefficient, family.axes).reshape(-1, count))
-        variances.append(noise / (family.information + ridge))
-    none = np.log(prior.no_spillover) if prior.no_spillover else -np.inf
-    chance = softmax(np.concatenate([*log_weights, [none]]))
-    each = np.concatenate([*means, np.zeros((1, count))])
-    mean = chance @ each
-    covariance = ((each - mean).T * chance) @ (each - mean)
-    chances = np.split(chance, np.cumsum([len(models) for models in means]))
-    for family, part, variance in zip(families, chances, variances, strict=False):
-        weighted = (part.reshape(*variance.shape[:2], 1) * variance).sum(axis=0).ravel()
-        axes = family.axes.reshape(-1, count)
-        covariance += (axes.T * weighted) @ axes
-    return mean, covariance
+    def _fit(
+        self,
+        family: _Family,
+        prior: Prior,
+        weight: np.ndarray | float,
+        variance: np.ndarray,
+        gain: np.ndarray | float = 0.0,
+    ) -> _Fits:
+        """With a prior whose mean is `gain` times the plain effect."""
+        noise, centre = self.evidence.noise * prior.noise_factor, gain * self.evidence.plain
+        ridge = noise / variance
+        precision = family.information + ridge
+        mean = (family.score + ridge * centre) / precision
+        explained = (mean**2 * precision - ridge * centre**2) / noise
+        log_factor = (explained - np.log1p(family.information / ridge)).sum(axis=2) / 2
+        return _Fits(
+            family.axes,
+            log_factor + np.log(weight / len(family.score)),
+            mean,
+            noise / precision,
+            gain * ridge / precision,
+        )
 
 
 def _if_all_spillover(evidence: Evidence) -> float:
@@ -184,19 +288,19 @@ def _if_all_spillover(evidence: Evidence) -> float:
     """
     linear_error = np.sqrt(evidence.noise / max(evidence.information[SHARE, SHARE], 1e-12))
     enough = np.hypot(evidence.size / 0.2, 5 * linear_error)
-    return float(min(evidence.size / max(evidence.recovered, 1e-3), enough))
+    return float(min(evidence.size / max(evidence.seen[SHARE], 1e-3), enough))
 
 
 @cache
 def _models(two_sided: bool) -> list[np.ndarray]:
     """For each family, its models as rows of shapes."""
-    others = [shape for shape in range(len(FEATURES)) if shape != SHARE]
+    others = [shape for shape in range(REMOTE) if shape != SHARE]
     families: Families[list[tuple[int, ...]]] = Families(
         simple=[(SHARE,), (COUNT,), *[(TWO_HOPS,)] * two_sided],
         extended=[(SHARE, COUNT), (SHARE, TWO_HOPS), (SHARE, CASCADE)],
         other_alone=[(other,) for other in others],
         share_and_one=[(SHARE, other) for other in others],
         share_and_two=[(SHARE, *pair) for pair in combinations(others, 2)],
-        every_shape=[tuple(range(len(FEATURES)))],
+        every_shape=[tuple(range(REMOTE))],
     )
     return [np.array(family) for family in families]

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from abnet.analysis.prepare.shapes import COUNT, FEATURES, SHARE
+from abnet.analysis.prepare.shapes import COUNT, REMOTE, SHARE
 
-DIRECTIONS = {(SHARE,): 0.5, (COUNT,): 0.25, tuple(range(len(FEATURES))): 0.25}
+DIRECTIONS = {(SHARE,): 0.5, (COUNT,): 0.25, tuple(range(REMOTE)): 0.25}
 WIDTHS = {0.1: 0.55, 0.3: 0.35, 1.0: 0.09, 3.0: 0.01}
 """In multiples of the strata's plain effects. Both tables give prior weights, as judgements."""
 LEAST_RIDGE = 1e-9

@@ -6,6 +6,7 @@ import numpy as np
 
 from abnet.analysis.estimators.protocol import Estimate
 from abnet.analysis.estimators.spillover.variance import Cells, EffectErrors
+from abnet.analysis.prepare.autocorrelation import Autocorrelation
 from abnet.analysis.prepare.shapes import BETWEEN, IS_SPILLOVER, SHARE
 from abnet.analysis.prepare.sums import ColumnLayout, Scores
 
@@ -26,6 +27,7 @@ class Findings:
     parts: dict[str, Estimate]
     spillover_p: float
     recovered: float
+    autocorrelation: Autocorrelation
     is_separable: bool = True
     """Whether the data, and not the prior, tell the direct effect from that through friends."""
 
@@ -43,10 +45,12 @@ def summarize(
         replace(Estimate(*row), errors=errors.by_cluster(number))
         for number, row in enumerate(np.transpose(fields).tolist())
     )
-    separate = errors.plain_variance[1:].copy()
+    centre = fit.terms.column.centre
+    strata = [_scaled(each, scale, centre) for each, scale in zip(strata, fit.scale, strict=True)]
+    separate = errors.plain_variance[1:] * fit.scale**2
     if not errors.has_graph:
-        return Findings(overall, strata, separate, {}, np.nan, 1.0)
-    separate += errors.spillover.separate_variance(fit.unseen)
+        return Findings(overall, strata, separate, {}, np.nan, 1.0, Autocorrelation())
+    separate += errors.spillover.separate_variance(fit.unseen) * fit.scale**2
     parts = _parts(errors, overall.value)
     shrunk, unshrunk, is_separable = parts["spillover"], _unshrunk_spillover(errors), True
     is_noisy = unshrunk.variance > (SEPARABLE * overall.value) ** 2
@@ -57,7 +61,23 @@ def summarize(
         parts = {"direct": direct, "spillover": replace(unshrunk, variance=variance)}
         is_separable = parts["spillover"].p_value <= CLEAR
     parts |= _split(errors, parts["spillover"])
-    return Findings(overall, strata, separate, parts, spillover_p, fit.recovered, is_separable)
+    shown = spillover_p, fit.recovered, fit.terms.column.autocorrelation
+    return Findings(overall, strata, separate, parts, *shown, is_separable)
+
+
+def _scaled(estimate: Estimate, scale: float, centre: float) -> Estimate:
+    """From a user whose scale is 1 to a stratum's own. The untreated mean is less `centre`."""
+    errors = estimate.errors
+    return Estimate(
+        estimate.value * scale,
+        estimate.variance * scale**2,
+        estimate.df,
+        estimate.control * scale + centre * (scale - 1),
+        estimate.control_variance * scale**2,
+        estimate.covariance * scale**2,
+        estimate.outward * scale**2,
+        errors and replace(errors, effect=errors.effect * scale, control=errors.control * scale),
+    )
 
 
 def _unshrunk_spillover(errors: EffectErrors) -> Estimate:
@@ -103,7 +123,6 @@ def _untreated_mean(
     fit, mean = errors.fit, products[:, 0] / products[:, :1, 0]
     combination = fit.residual(errors.spillover.slopes, mean.shape[1])
     arms = 1 + np.arange(layout.treatments)
-    outcome = fit.terms.responses[-1]
     treated = -(combination[:, arms] * mean[:, arms]).sum(axis=1)
     for other in range(layout.treatments):
         features = layout.features(other)
@@ -115,7 +134,10 @@ def _untreated_mean(
         "kp,kpq,kq->k", weights, products[:, covariates[:, None], covariates], weights
     )
     explained = square / fit.users - (weights * mean[:, covariates]).sum(axis=1) ** 2
-    return mean[:, outcome] - treated, np.maximum(explained, 0) / fit.users
+    centre = fit.terms.column.centre
+    return (fit.mean + centre * (1 - fit.scale)) / fit.scale - treated, np.maximum(
+        explained, 0
+    ) / fit.users
 
 
 def _split(errors: EffectErrors, whole: Estimate) -> dict[str, Estimate]:

@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from abnet.analysis.estimators.spillover.averaging import Averaging, Evidence, ShapeError
+from abnet.analysis.estimators.spillover.averaging import Averaging, Evidence
 from abnet.analysis.estimators.spillover.departures import shared_part, weigh_departures
 from abnet.analysis.prepare.panels import Column
 from abnet.analysis.prepare.shapes import SHARE
@@ -39,19 +39,23 @@ class Terms:
     ridge: np.ndarray
     responses: np.ndarray
     """The features, then the outcome."""
+    outcome: int
+    column: Column
 
     @classmethod
     def of(cls, layout: ColumnLayout, treatment: int, outcome: int, column: Column) -> Self:
         rivals = [other for other in range(layout.treatments) if other != treatment]
         arms = [0, 1 + treatment, *(1 + other for other in rivals)]
         light = [layout.first_covariate + place for place in column.main]
-        heavy = [layout.first_covariate + place for place in column.traits + column.friends]
+        heavy = [layout.first_covariate + place for place in column.further]
         heavy += [*layout.expected(treatment), *layout.position]
         heavy += [place for other in rivals for place in layout.features(other)]
         return cls(
             np.array([*arms, *light, *heavy], int),
             np.repeat([0, MAIN_RIDGE, RIDGE], [len(arms), len(light), len(heavy)]),
             np.append(layout.features(treatment), layout.first_outcome + outcome),
+            outcome,
+            column,
         )
 
 
@@ -119,20 +123,31 @@ class ExposureFit:
     plain: Partialled
     damped: Partialled
     share: np.ndarray
-    """(K,) of the users that the effect is averaged over."""
+    """(K,) of the users that the effect is averaged over, counted by their scale."""
     launch: np.ndarray
     """(K, F)"""
     users: np.ndarray
     """(K,) weighted, with outcomes."""
+    scale: np.ndarray
+    """(K,) their mean `Values.scale`. Effects and slopes are for a user whose scale is 1."""
+    mean: np.ndarray
+    """(K,) their mean outcome, less the column's centre."""
 
     @classmethod
     def each(cls, strata: Sequence[Products], regressions: list[Terms]) -> list[Self]:
         plain, damped = np.array([[part.plain, part.damped] for part in strata]).swapaxes(0, 1)
-        target = np.array([part.target for part in strata])
-        launch = np.array([part.launch / part.target for part in strata])
-        shared = target / target.sum(), launch, plain[:, 0, 0]
+        means = np.array([part.totals[1:] / part.totals[0] for part in strata])
+        target = means[:, 0] * [part.target for part in strata]
+        launch = np.array([part.launch[:-1] / part.launch[-1] for part in strata])
+        shared = target / target.sum(), launch, plain[:, 0, 0], means[:, 0]
         return [
-            cls(terms, partial_out(plain, terms), partial_out(damped, terms), *shared)
+            cls(
+                terms,
+                partial_out(plain, terms),
+                partial_out(damped, terms),
+                *shared,
+                means[:, 1 + terms.outcome],
+            )
             for terms in regressions
         ]
 
@@ -185,17 +200,13 @@ class Spillover:
     carried: np.ndarray
     """(K, F, F) turns a stratum's moves into weights on its error; its departure has the rest."""
     own_error: np.ndarray
-    """(K, F, F) the errors of the departures."""
+    """(K, F, F) the errors of the departures, and then the part that is the scores' noise."""
+    own_noise: np.ndarray
 
-    def shared_error(self, *, outward: bool) -> ShapeError:
-        """About the shared part, for the interval's end that is far from zero or near it."""
-        if self.shared is None:
-            return ShapeError(self.slopes[0], self.own_error[0])
-        return self.shared.error(outward=outward)
-
-    def separate_variance(self, moves: np.ndarray) -> np.ndarray:
+    def separate_variance(self, moves: np.ndarray, *, sampling: bool = False) -> np.ndarray:
         """(K,) the error of each stratum's slopes times its `moves`, where it is its own."""
-        return np.maximum(np.einsum("kf,kfg,kg->k", moves, self.own_error, moves), 0)
+        error = self.own_noise if sampling else self.own_error
+        return np.maximum(np.einsum("kf,kfg,kg->k", moves, error, moves), 0)
 
 
 def fit_spillover(
@@ -206,7 +217,7 @@ def fit_spillover(
     size = np.sqrt((fit.share @ fit.plain_effect) ** 2 + plain_variance)
     if not shapes or size == 0:
         nothing = np.zeros((strata, shapes, shapes))
-        return Spillover(np.zeros((strata, shapes)), None, nothing, nothing)
+        return Spillover(np.zeros((strata, shapes)), None, nothing, nothing, nothing)
     moves = fit.share @ fit.launch
     unit = np.divide(fit.spillover_scale, moves, out=np.zeros(shapes), where=moves > 1e-6)
     units = np.outer(unit, unit)
@@ -220,12 +231,14 @@ def fit_spillover(
     evidence = Evidence(
         *shared_part(information, score, gain),
         noise,
-        size,
-        np.sqrt(plain_variance),
-        fit.recovered,
+        float(fit.share @ fit.plain_effect),
+        plain_variance,
+        1 - fit.share @ fit.unseen * unit,
+        fit.terms.column.autocorrelation,
         two_sided,
     )
     shared = Averaging(evidence)
-    own, own_error = departures.given(score - information @ shared.estimate, noise)
+    own, own_error = departures.given(score - information @ shared.sparse.mean, noise)
     carried = (np.eye(shapes) - information @ gain) * unit
-    return Spillover((shared.estimate + own) * unit, shared, carried, own_error * units)
+    errors = own_error * units, noise * gain @ information @ gain * units
+    return Spillover((shared.sparse.mean + own) * unit, shared, carried, *errors)

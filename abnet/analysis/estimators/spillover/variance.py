@@ -5,21 +5,25 @@ mean of its arm without it. The spillover term's is its posterior error, for whi
 scaled by a design effect. That comes from scoring each cluster by everyone its arm reaches
 (Adão, Kolesár & Morales 2019), as does the correlation between the two.
 
-    variance = jackknife + posterior variance + posterior bias² + 2 covariance, if positive
+    variance = jackknife + the slopes' sampling variance + 2 covariance, if positive
+               + what the cautious posterior leaves open on that side of the estimate
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from abnet.analysis.estimators.protocol import ClusterErrors
-from abnet.analysis.estimators.spillover.averaging import ShapeError
+from abnet.analysis.estimators.spillover.feedback import unmodelled
 from abnet.analysis.estimators.spillover.regression import ExposureFit, fit_spillover
 from abnet.analysis.prepare.exposure import Allocation
 from abnet.analysis.prepare.shapes import SHARE
 from abnet.analysis.prepare.sums import Scores
+
+MISFIT = 1.3
+"""The truth is none of the models exactly, so their posterior variance is raised by this factor.
+Chosen with the priors."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,36 @@ class Cells:
         return float(variance), float(1 - np.count_nonzero(count > 1) / len(used))
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """Variances of some estimates, in parts."""
+
+    sampling: np.ndarray
+    """From the draw. It is all the error there is if nobody is affected."""
+    below: np.ndarray
+    """What the shape of spillover adds below the estimate, and then above it."""
+    above: np.ndarray
+    stretch: np.ndarray
+    """How many times more feedback may have added to a plain effect than the estimate allows."""
+
+    def far(self, value: np.ndarray) -> np.ndarray:
+        return self.sampling + np.where(value >= 0, self.above, self.below)
+
+    def near(self, value: np.ndarray, two_sided: bool) -> np.ndarray:
+        """Doubt about the shape is a share of the true effect, so this end pays for it only as far
+        as it is from zero. In a market an effect of zero may be a gain and a loss that cancel."""
+        inward = np.where(value >= 0, self.below, self.above)
+        if two_sided:
+            return self.sampling + inward
+        # At two standard errors, the end is the share x of the value for which
+        # (1 - x)² value² = 4 (sampling + x² inward).
+        square = np.maximum(value**2, 1e-300)
+        clear = 1 - np.minimum(4 * self.sampling, square) / square
+        end = clear / (1 + np.sqrt(1 - clear + 4 * clear * inward / square))
+        past_zero = 1 - np.sqrt(square / np.maximum(4 * self.sampling, square))
+        return (self.sampling + end**2 * inward) * (1 + past_zero * (self.stretch - 1)) ** 2
+
+
 class EffectErrors:
     """One treatment's effects on one outcome, and their errors.
 
@@ -128,15 +162,11 @@ class EffectErrors:
             self.with_slope = np.clip(self.with_slope / (np.linalg.norm(reach) or 1), -bound, bound)
         self.spillover = fit_spillover(fit, self.noise, self.plain_variance[0], two_sided)
         self.effects = weights @ (fit.plain_effect + (fit.unseen * self.spillover.slopes).sum(1))
-        self._inward = self.spillover.shared_error(outward=False)
-        self.variance = self._added_up(fit.unseen, self._near(fit.unseen, self.effects))
+        doubt = self._doubt(fit.unseen, self.effects, has_plain=True)
+        self.variance = doubt.near(self.effects, two_sided)
         """For the end of the interval that is near zero, which decides significance."""
-
-    @property
-    def outward(self) -> np.ndarray:
+        self.outward = np.maximum(doubt.far(self.effects) - self.variance, 0)
         """What `variance` lacks for the other end."""
-        moves = self.fit.unseen
-        return np.maximum(self._far(moves) - self._near(moves, self.effects), 0)
 
     def by_cluster(self, row: int) -> ClusterErrors:
         """The terms of the plain effect's error, for one row of the arrays."""
@@ -150,42 +180,38 @@ class EffectErrors:
 
         A part may have either sign, so it gets the larger error at both ends.
         """
-        shape_error = np.maximum(self._far(moves), self._near(moves, value))
-        return float(self._added_up(moves, shape_error, has_plain)[0])
+        doubt = self._doubt(moves, value, has_plain=has_plain)
+        return float((doubt.sampling + np.maximum(doubt.below, doubt.above))[0])
 
-    @cached_property
-    def _outward(self) -> ShapeError:
-        return self.spillover.shared_error(outward=True)
-
-    def _carried(self, moves: np.ndarray) -> np.ndarray:
-        return self.weights @ np.einsum("kfg,kg->kf", self.spillover.carried, moves)
-
-    def _near(self, moves: np.ndarray, value: np.ndarray | float) -> np.ndarray:
-        """The squared error of the shared shapes, toward zero."""
-        move = self._carried(moves)
-        bias = move @ self._inward.bias
-        return _quadratic(move, self._inward.covariance) + (bias * value < 0) * bias**2
-
-    def _far(self, moves: np.ndarray) -> np.ndarray:
-        move = self._carried(moves)
-        return _quadratic(move, self._outward.covariance) + (move @ self._outward.bias) ** 2
-
-    def _added_up(
-        self, moves: np.ndarray, shape_error: np.ndarray, has_plain: bool = True
-    ) -> np.ndarray:
-        if not self.has_graph:
-            return self.plain_variance
-        linear = self.weights @ moves[:, SHARE]
+    def _doubt(self, moves: np.ndarray, value: np.ndarray | float, *, has_plain: bool) -> Doubt:
+        fit, spillover, plain = self.fit, self.spillover, self.plain_variance * has_plain
+        leaning = (fit.terms.column.leaning * value) ** 2 * np.ones(len(plain))
+        if (shared := spillover.shared) is None:
+            return Doubt(plain, leaning, leaning, np.ones(len(plain)))
+        carried = self.weights @ np.einsum("kfg,kg->kf", spillover.carried, moves)
+        gain, cautious_gain = carried @ shared.sparse.gain, carried @ shared.cautious.gain
+        error = shared.sparse.sampling_error(carried)
+        # A row repeats some of the global plain effect, whose noise it shares in part.
+        overlap = plain * np.append(1, fit.share)
+        repeated = (2 * overlap + gain * self.plain_variance[0]) * gain
         # The slope's noise moves with the plain effect's, but only as far as it is used.
-        information = max(self.fit.damped.remainder[:, SHARE, SHARE].sum(), 1e-12)
-        used = np.sqrt(np.minimum(shape_error, linear**2 * self.noise / information))
-        plain = self.plain_variance + 2 * used * np.maximum(np.sign(linear) * self.with_slope, 0)
-        separate = self.weights**2 @ self.spillover.separate_variance(moves)
-        return plain * has_plain + shape_error + separate
-
-
-def _quadratic(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return np.maximum(((rows @ matrix) * rows).sum(axis=1), 0)
+        together = np.maximum(np.sign(self.weights @ moves[:, SHARE]) * self.with_slope, 0)
+        slopes = error * (error + 2 * has_plain * (1 + gain) * together)
+        separate = self.weights**2 @ spillover.separate_variance(moves)
+        separate_noise = self.weights**2 @ spillover.separate_variance(moves, sampling=True)
+        unknown = unmodelled(shared.evidence.autocorrelation, shared.evidence.seen) * value
+        either = np.maximum(separate - separate_noise, 0) + leaning + unknown**2
+        below, above = (
+            np.maximum(MISFIT * squares - error**2, 0) + either
+            for squares in shared.cautious.along(carried).beyond(carried @ shared.sparse.mean)
+        )
+        more = np.maximum(2 * overlap * cautious_gain - repeated, 0)
+        return Doubt(
+            plain + repeated + slopes + separate_noise,
+            below + more * (value < 0),
+            above + more * (value >= 0),
+            np.maximum((1 + cautious_gain) / (1 + gain), 1),
+        )
 
 
 def _leverage(cells: Cells, sums: Residuals) -> np.ndarray:

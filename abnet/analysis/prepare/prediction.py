@@ -1,0 +1,150 @@
+"""What each user's outcome was likely to be, from their pre-period values and traits.
+
+Many earlier columns become one covariate, as in CUPAC and MLRATE (Guo et al. 2021). The model is a
+ridge regression. On real activity it predicts as well as a Poisson regression on logarithms does,
+and it needs one pass. Every predictor is from before the experiment; the outcome only sets the few
+slopes, beside terms for the arms, so that the prediction takes none of the effect.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from abnet.compiled import over_chunks
+from abnet.graph.everyone import Everyone
+
+LEAST_LEVEL = 0.05
+"""Nobody's level is taken to be under this share of the mean. Chosen on the activity logs."""
+STEADY = 0.5
+"""A user's swings are shrunk toward the usual ones as if by this share of the mean level. Chosen
+on the activity logs."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """For N users, in the outcome's units."""
+
+    mean: float
+    """Of the outcome, over those who have one."""
+    value: np.ndarray
+    """(N,)"""
+    earlier: np.ndarray
+    """(N,) the part of `value` that the pre-period values give, with a mean of 0."""
+    arm_blind: np.ndarray
+    """(N,) `value` less `mean`, from a fit that knows nothing of the arms."""
+    residual: np.ndarray
+    """(N,) the outcome less `value` and the arm's effect; 0 for a user with no outcome."""
+    swings: np.ndarray
+    """(N,) how far the user's earlier values disagree, for their level; usually 1."""
+
+
+def predict(
+    outcome: np.ndarray,
+    earlier: Sequence[np.ndarray],
+    traits: np.ndarray,
+    arm: np.ndarray,
+    everyone: Everyone,
+) -> Prediction:
+    """`arm` is -1 for users with no outcome. `earlier` may hold NaN; `traits` is (T, N)."""
+    present = (arm >= 0) & ~np.isnan(outcome)
+    counts, (mean, is_amount, _), *summaries = everyone.together(
+        partial(everyone.total, np.bincount(arm[present], minlength=1)),
+        *(partial(_summary, values, present, everyone) for values in (outcome, *earlier)),
+    )
+    pairs = list(zip(earlier, summaries, strict=True))
+    own = [np.nan_to_num(values - centre) for values, (centre, _, _) in pairs]
+    own += [np.isnan(values) * 1.0 for values, (_, _, has_gaps) in pairs if has_gaps]
+    amounts = {k: centre for k, (centre, kind, _) in enumerate(summaries) if kind and is_amount}
+    # The noise in an amount grows with it, so the fit weighs users by a rough level.
+    rough = np.ones(len(arm))
+    for place, centre in amounts.items():
+        rough += own[place] * (1 - LEAST_LEVEL) / centre / len(amounts)
+    shares = counts / max(counts.sum(), 1)
+    arms = [((arm == each) - shares[each]) * rough for each in np.flatnonzero(counts)[1:]]
+    columns = [np.ones(len(arm)), *own, *traits, *arms, np.where(present, outcome - mean, 0)]
+    sums = everyone.total(_cross_products(columns, present / rough))
+    known = 1 + len(own) + len(traits)
+    slopes = _ridge_slopes(sums, len(columns) - 1)
+    from_earlier = _combined(slopes[1:], own, len(arm))
+    value = slopes[0] + from_earlier + _combined(slopes[1 + len(own) :], traits, len(arm))
+    residual = (columns[-1] - value - _combined(slopes[known:], arms, len(arm))) * present
+    parts = {place: slopes[1 + place] * centre for place, centre in amounts.items()}
+    return Prediction(
+        mean,
+        mean + value,
+        from_earlier,
+        _combined(_ridge_slopes(sums, known), columns[:known], len(arm)),
+        residual,
+        _swings(own, amounts, parts, sums[1:-1, 1:] / max(counts.sum(), 1), len(arm)),
+    )
+
+
+def _summary(
+    values: np.ndarray, present: np.ndarray, everyone: Everyone
+) -> tuple[float, bool, bool]:
+    """The mean; whether the values are amounts, never negative; and whether any is unknown."""
+    known = values[present & ~np.isnan(values)]
+    sums = [known.sum(), len(known), np.count_nonzero(values < 0), present.sum()]
+    total, count, negative, users = everyone.total(sums)
+    return float(total / max(count, 1)), bool(total > 0 and not negative), bool(count < users)
+
+
+def _cross_products(columns: list[np.ndarray], weight: np.ndarray) -> np.ndarray:
+    """(P + 1, P) weighted; the last row has the sums of fourth powers."""
+
+    def part(start: int, stop: int) -> np.ndarray:
+        rows = np.array([each[start:stop] for each in columns], float)
+        rows *= np.sqrt(weight[start:stop])
+        products = rows @ rows.T
+        rows *= rows
+        return np.vstack([products, np.einsum("pn,pn->p", rows, rows)])
+
+    return sum(over_chunks(part, len(weight)), np.zeros((len(columns) + 1, len(columns))))
+
+
+def _ridge_slopes(sums: np.ndarray, count: int) -> np.ndarray:
+    """Of the last column on the first `count`. Each is shrunk as if by one of its heavier users,
+    so a column that a single user holds cannot explain that user away."""
+    squares = np.diag(sums)[:count]
+    unit = np.divide(1, np.sqrt(squares), out=np.zeros(count), where=squares > 0)
+    ridge = sums[-1, :count] * unit**2 * unit**2
+    ridge[0] = 0
+    scaled = sums[:count, :count] * np.outer(unit, unit) + np.diag(ridge + 1e-12)
+    return np.linalg.solve(scaled, sums[:count, -1] * unit) * unit
+
+
+def _combined(
+    slopes: np.ndarray, columns: Sequence[np.ndarray] | np.ndarray, users: int
+) -> np.ndarray:
+    total = np.zeros(users)
+    for slope, column in zip(slopes, columns, strict=False):
+        total += slope * column
+    return total
+
+
+def _swings(
+    centred: list[np.ndarray],
+    means: dict[int, float],
+    parts: dict[int, float],
+    moments: np.ndarray,
+    users: int,
+) -> np.ndarray:
+    """The variance between a user's earlier amounts, each over its mean, divided by their level.
+
+    An amount counts by its part in the prediction. `moments` give the usual ratio.
+    """
+    places = [place for place, part in parts.items() if part > 0]
+    if len(places) < 2:
+        return np.ones(users)
+    share = np.array([parts[place] for place in places])
+    share /= share.sum()
+    unit = 1 / np.array([means[place] for place in places])
+    level = _combined(share * unit, [centred[place] for place in places], users)
+    squares = _combined(share * unit**2, [centred[place] ** 2 for place in places], users)
+    products = moments[np.ix_(places, places)] * np.outer(unit, unit)
+    usual = share @ np.diag(products) - share @ products @ share
+    if usual <= 1e-9:
+        return np.ones(users)
+    return (np.maximum(squares - level**2, 0) / usual + STEADY) / (1 + level + STEADY)

@@ -1,0 +1,1 @@
+"""A package, so that the `tests` which cluster-experiments installs cannot hide this one."""
