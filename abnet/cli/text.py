@@ -126,17 +126,18 @@ def _report_line(report: Path | None) -> str:
 
 def demonstrated(result: "Demonstrated") -> str:
     def row(label: str, found: dict[str, float]) -> list[str]:
-        estimate, low, high = found["estimate"], found["ci_low"], found["ci_high"]
-        return [label, f"{estimate:+.2f}", f"{low:+.2f} to {high:+.2f}"]
+        low, high = found["relative_ci_low"], found["relative_ci_high"]
+        effect, lift = found["estimate"], found["relative_lift"]
+        return [label, f"{effect:+.2f}", f"{lift:+.1%}", f"{low:+.1%} to {high:+.1%}"]
 
     rows = [
-        ["True effect", f"{result.true_effect:+.2f}", ""],
+        ["True effect", f"{result.true_effect:+.2f}", f"{result.true_lift:+.1%}", ""],
         row("abnet's estimate", result.abnet),
         row("A user-level A/B test", result.user_level),
     ]
     verdict: list[Block] = [
         Paragraph("The outcomes are simulated, so the effect of launching to everyone is known:"),
-        Table(["", "Messages per user", "95% interval"], rows),
+        Table(["", "Messages per user", "Lift", "95% interval"], rows),
         Paragraph(
             "The user-level test misses what spreads between friends, which reaches both arms."
         ),

@@ -16,16 +16,18 @@ from abnet.jobs.analyze import Analyzed, analyze
 from abnet.jobs.assign import Assigned, assign
 from abnet.jobs.plan import Planned, plan
 from abnet.jobs.spec_file import load_spec
+from abnet.simulation.activity import ActivityWorld
 from abnet.simulation.graphs import social_graph
-from abnet.simulation.outcomes import RESPONSES, World
 from abnet.store.store import Store
 from abnet.warehouse.adapters import connect
 from abnet.warehouse.protocol import Warehouse
 
 NAME = "group-invites"
-USERS, EDGES, DAYS = 20_000, 120_000, 14
+USERS, EDGES = 20_000, 120_000
+HISTORY_DAYS, DAYS = 56, 14
+BEFORE, DURING = slice(HISTORY_DAYS), slice(HISTORY_DAYS, None)
 STARTS = datetime(2026, 2, 2, tzinfo=UTC)
-EFFECT = 2.0
+LIFT = 0.2
 SPEC = f"""\
 # Written by `abnet demo`. The tables are in abnet.duckdb, beside this file.
 name: {NAME}
@@ -33,34 +35,28 @@ graph:
   table: friendships
 users:
   table: users
-  baseline: messages_before
-communities:
-  k: 4
 starts: {STARTS:%Y-%m-%d}
 ends: {STARTS + timedelta(DAYS):%Y-%m-%d}
 outcomes:
-  table: daily_activity
-  time: day
+  table: messages
+  time: sent_at
 metrics:
   - name: messages
+    aggregate: count
 """
 
+_ABSOLUTE = ("estimate", "ci_low", "ci_high")
+_RELATIVE = ("relative_lift", "relative_ci_low", "relative_ci_high")
 _SAMPLE = sa.MetaData()
 _FRIENDSHIPS = sa.Table(
     "friendships", _SAMPLE, sa.Column("src", sa.BigInteger), sa.Column("dst", sa.BigInteger)
 )
-_USERS = sa.Table(
-    "users",
+_USERS = sa.Table("users", _SAMPLE, sa.Column("user_id", sa.BigInteger))
+_MESSAGES = sa.Table(
+    "messages",
     _SAMPLE,
     sa.Column("user_id", sa.BigInteger),
-    sa.Column("messages_before", sa.BigInteger),
-)
-_ACTIVITY = sa.Table(
-    "daily_activity",
-    _SAMPLE,
-    sa.Column("user_id", sa.BigInteger),
-    sa.Column("day", sa.DateTime(timezone=True)),
-    sa.Column("messages", sa.BigInteger),
+    sa.Column("sent_at", sa.DateTime(timezone=True)),
 )
 
 
@@ -71,30 +67,15 @@ class Demonstrated:
     assigned: Assigned
     analyzed: Analyzed
     true_effect: float
+    true_lift: float
     abnet: dict[str, float]
-    """The estimate, with ci_low and ci_high."""
+    """The estimate, ci_low and ci_high; and relative_lift, relative_ci_low and relative_ci_high."""
     user_level: dict[str, float]
     """The same from an ordinary A/B test of the same feature."""
 
     def summary(self) -> dict[str, Any]:
-        shown = {key: getattr(self, key) for key in ("spec", "true_effect", "abnet", "user_level")}
-        return shown | self.analyzed.summary()
-
-
-@dataclass(frozen=True)
-class _Product:
-    """Users send about 20 messages a fortnight; the feature adds more, half through friends."""
-
-    world: World
-    random: np.random.Generator
-
-    def expected(self, treated: np.ndarray) -> np.ndarray:
-        gain = self.world.effect(RESPONSES["share"], EFFECT)(treated)
-        return np.maximum(18 + 3 * self.world.base + gain, 0)
-
-    def daily(self, treated: np.ndarray) -> np.ndarray:
-        """Messages, days × users."""
-        return self.random.poisson(self.expected(treated) / DAYS, (DAYS, len(treated)))
+        keys = ("spec", "true_effect", "true_lift", "abnet", "user_level")
+        return {key: getattr(self, key) for key in keys} | self.analyzed.summary()
 
 
 def demo(folder: str | Path) -> Demonstrated:
@@ -103,37 +84,49 @@ def demo(folder: str | Path) -> Demonstrated:
     Args:
         folder: Where they and the reports go.
     """
-    folder = Path(folder)
+    return _demonstrate(Path(folder), seed=0)
+
+
+def _demonstrate(folder: Path, seed: int) -> Demonstrated:
     path, database = _prepare(folder)
     spec = load_spec(path)
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     sample = social_graph(
-        USERS, EDGES, communities=4, circle_size=50, within_circle=0.7, within_community=0.25
+        USERS,
+        EDGES,
+        communities=4,
+        circle_size=50,
+        within_circle=0.7,
+        within_community=0.25,
+        seed=seed,
     )
     graph = Graph.from_edges(sample.edges, users=sample.users[["user_id"]])
-    product = _Product(World.draw(graph, random), random)
-    nobody = np.zeros(USERS, bool)
-    before = product.daily(nobody)
+    world = ActivityWorld.draw(graph, HISTORY_DAYS + DAYS, LIFT, random)
+    before = world.counts(BEFORE, np.zeros(USERS, bool), random)
     with connect(database) as warehouse:
         for table in _SAMPLE.tables.values():
             warehouse.create_table(table)
         warehouse.append(_FRIENDSHIPS, pa.table(sample.edges))
-        warehouse.append(
-            _USERS, pa.table({"user_id": graph.user_ids, "messages_before": before.sum(0)})
-        )
-        warehouse.append(_ACTIVITY, _activity(graph, before, STARTS - timedelta(DAYS)))
+        warehouse.append(_USERS, pa.table({"user_id": graph.user_ids}))
+        warehouse.append(_MESSAGES, _log(graph, before, STARTS - timedelta(HISTORY_DAYS), random))
     planned = plan(spec, report=folder / f"{NAME}-plan.html")
     assigned = assign(spec, as_of=STARTS)
     with connect(database) as warehouse:
-        during = product.daily(_treated(warehouse, graph))
-        warehouse.append(_ACTIVITY, _activity(graph, during, STARTS))
+        during = world.counts(DURING, _treated(warehouse, graph), random)
+        warehouse.append(_MESSAGES, _log(graph, during, STARTS, random))
     analyzed = analyze(spec, report=folder / f"{NAME}-report.html")
     effects = analyzed.results.effects
     overall = effects[effects.is_primary & effects.community.isna()].iloc[0]
-    truth = float((product.expected(~nobody) - product.expected(nobody)).mean())
-    estimate = {key: float(overall[key]) for key in ("estimate", "ci_low", "ci_high")}
+    untreated, launched = world.launch_means(DURING)
     return Demonstrated(
-        path, planned, assigned, analyzed, truth, estimate, _user_level(product, before.sum(0))
+        path,
+        planned,
+        assigned,
+        analyzed,
+        true_effect=launched - untreated,
+        true_lift=launched / untreated - 1,
+        abnet={key: float(overall[key]) for key in _ABSOLUTE + _RELATIVE},
+        user_level=_user_level(world, before[-DAYS:].sum(0), random),
     )
 
 
@@ -167,11 +160,14 @@ def _is_only_demo(database: Path) -> bool:
         return is_ours and all(run.experiment == NAME for run in Store(warehouse, None).log)
 
 
-def _activity(graph: Graph, messages: np.ndarray, first_day: datetime) -> pa.Table:
-    day, user = np.nonzero(messages)
-    days = pa.array([first_day + timedelta(number) for number in range(DAYS)])
-    columns = {"user_id": graph.user_ids.take(user), "day": days.take(day)}
-    return pa.table(columns | {"messages": messages[day, user]})
+def _log(
+    graph: Graph, counts: np.ndarray, start: datetime, random: np.random.Generator
+) -> pa.Table:
+    """A row for each message of `counts` (days, N), at some second of its day."""
+    day, user = (np.repeat(index, counts[counts > 0]) for index in np.nonzero(counts))
+    seconds = int(start.timestamp()) + day * 86_400 + random.integers(86_400, size=len(day))
+    sent_at = pa.array(seconds * 1_000_000, pa.timestamp("us", "UTC"))
+    return pa.table({"user_id": graph.user_ids.take(user), "sent_at": sent_at})
 
 
 def _treated(warehouse: Warehouse, graph: Graph) -> np.ndarray:
@@ -181,12 +177,16 @@ def _treated(warehouse: Warehouse, graph: Graph) -> np.ndarray:
     return locate(graph.user_ids, ids.combine_chunks()) >= 0
 
 
-def _user_level(product: _Product, before: np.ndarray) -> dict[str, float]:
+def _user_level(
+    world: ActivityWorld, before: np.ndarray, random: np.random.Generator
+) -> dict[str, float]:
     """A coin for each user, and the difference in means adjusted for the pre-period."""
-    treated = product.random.random(USERS) < 0.5
-    messages = product.daily(treated).sum(0)
-    adjusted = messages - np.polyfit(before, messages, 1)[0] * before
+    treated = random.random(USERS) < 0.5
+    messages = world.counts(DURING, treated, random).sum(0)
+    adjusted = messages - np.polyfit(before, messages, 1)[0] * (before - before.mean())
     arms = adjusted[treated], adjusted[~treated]
     estimate = float(arms[0].mean() - arms[1].mean())
     margin = 1.96 * float(np.sqrt(sum(arm.var(ddof=1) / len(arm) for arm in arms)))
-    return {"estimate": estimate, "ci_low": estimate - margin, "ci_high": estimate + margin}
+    found = [estimate, estimate - margin, estimate + margin]
+    lifts = [each / float(arms[1].mean()) for each in found]
+    return dict(zip(_ABSOLUTE + _RELATIVE, found + lifts, strict=True))

@@ -59,13 +59,17 @@ def explain(
     by_user = designs[designs.method == "user"]
     missed = by_user.plain_bias.max()
     network = designs[designs.method == "network"]
-    purest = network.purity[network.effective_clusters >= FEW_CLUSTERS].max()
+    # A lift is a percentage, so most of the spillover runs along the ties of active users.
+    by_activity = pd.notna(row.weighted_purity)
+    purity = network.weighted_purity if by_activity else network.purity
+    purest = purity[network.effective_clusters >= FEW_CLUSTERS].max()
     is_tiny = by_user.effective_clusters.max() < FEW_USERS
     if purest < DENSE_PURITY and tied_share >= FEW_TIES and not (fixed or is_tiny):
+        counted = ", counting users by their activity" if by_activity else ""
         return "too_dense", (
             f"The graph is too dense for any design to measure spillover well: clusters keep at "
-            f'most {purest:.0%} of friends together, so even "{row.design}", the best of them, '
-            f"is biased by about {row.bias:.0%}."
+            f'most {purest:.0%} of friends together{counted}, so even "{row.design}", the best of '
+            f"them, is biased by about {row.bias:.0%}."
         )
     if shortfall or row.effective_clusters < FEW_CLUSTERS:
         reason = (
@@ -94,10 +98,13 @@ def explain(
             f"of the effect, against {network.error.min():.0%} with clusters."
         )
     against = f", against {missed:.0%} in an ordinary A/B test" if missed > 0 else ""
+    weighted = (
+        f", or {row.weighted_purity:.0%} counting users by their activity" if by_activity else ""
+    )
     return "network", (
         f"Randomize groups of friends, not single users: {row.clusters:,} enrolled clusters keep "
-        f"{row.purity:.0%} of a user's friends together, so spillover biases the estimate by about "
-        f"{row.bias:.0%}{against}."
+        f"{row.purity:.0%} of a user's friends together{weighted}, so spillover biases the "
+        f"estimate by about {row.bias:.0%}{against}."
     )
 
 

@@ -67,6 +67,7 @@ class Candidate:
             "method": summary["method"],
             "resolution": design.resolution or np.nan,
             "purity": design.purity,
+            "weighted_purity": np.nan if design.weighted_purity is None else design.weighted_purity,
             "clusters": round(summary["clusters"] * design.options.traffic),
             "effective_clusters": design.effective_clusters * design.options.traffic,
             "detectable_effect": self.curve.detectable(self.question.power),

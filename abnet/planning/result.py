@@ -56,10 +56,10 @@ class Plan:
         answer: The `effect`, `lift`, `power`, `traffic` and `days` that go together.
         design: The recommended design, ready to `assign`.
         designs: A row for each design compared, finest first: `design` (its label), `method`,
-            `resolution`, `recommended`, `purity`, `clusters` and `effective_clusters` (in the
-            traffic), `detectable_effect` and `detectable_lift` (NaN if none is), and at
-            `reference_effect`: `power`, and over the shapes with spillover `bias`, `noise`, `error`
-            and `plain_bias`.
+            `resolution`, `recommended`, `purity`, `weighted_purity` (NaN with no activity to go
+            by), `clusters` and `effective_clusters` (in the traffic), `detectable_effect` and
+            `detectable_lift` (NaN if none is), and at `reference_effect`: `power`, and over the
+            shapes with spillover `bias`, `noise`, `error` and `plain_bias`.
         shapes: `design`, `shape`, and at `reference_effect`: `bias` (signed), `noise`, `error`, and
             `plain_bias`, the bias of a difference in means.
         power_curves: `design`, `effect`, `lift`, `power`.

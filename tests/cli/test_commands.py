@@ -39,7 +39,9 @@ def test_help_loads_no_heavy_library():
 def test_the_demo_finds_the_truth_that_a_user_level_test_misses(tmp_path):
     shown = as_json("demo", tmp_path)
     assert shown["abnet"]["ci_low"] < shown["true_effect"] < shown["abnet"]["ci_high"]
-    assert shown["user_level"]["ci_high"] < 0.7 * shown["true_effect"]
+    found = shown["abnet"]
+    assert 0 < found["relative_ci_low"] < shown["true_lift"] < found["relative_ci_high"]
+    assert shown["user_level"]["relative_ci_high"] < 0.8 * shown["true_lift"]
     assert "Launching to everyone" in (tmp_path / "group-invites-report.html").read_text("utf-8")
     with (tmp_path / "group-invites.yaml").open("a") as spec:
         spec.write("seed: 1\n")

@@ -10,7 +10,7 @@ from abnet.analysis.estimators.registry import ESTIMATORS
 from abnet.communities.result import Communities
 from abnet.design.build import Designer
 from abnet.design.options import DesignOptions
-from abnet.planning import candidates, comparison, forecast, pilot, problem
+from abnet.planning import advice, candidates, comparison, forecast, pilot, problem
 from abnet.planning.forecast import Forecast
 from abnet.planning.history import Reader
 from abnet.planning.options import PlanOptions
@@ -186,6 +186,18 @@ def test_a_random_dense_graph_is_too_dense(quick_plan):
     ends = np.random.default_rng(0).integers(1500, size=(2, 90_000))
     found = quick_plan(abnet.Graph.from_edges({"src": ends[0], "dst": ends[1]}))
     assert found.verdict == "too_dense"
+
+
+def test_the_bias_is_put_down_to_the_purity_that_the_design_went_by(world, plan, quick_plan):
+    assert "activity" not in plan.recommendation
+    activity = np.random.default_rng(0).lognormal(0, 2, world.graph.user_count)
+    found = quick_plan(world.graph, activity=activity)
+    assert f"or {found.design.weighted_purity:.0%} counting users by" in found.recommendation
+    designs, place = found.designs.assign(purity=0.1), found.designs.recommended.argmax()
+    assert advice.explain(designs, place, 1, None, False)[0] == "network"
+    assert (
+        advice.explain(designs.assign(weighted_purity=0.1), place, 1, None, False)[0] == "too_dense"
+    )
 
 
 def test_a_baseline_alone_is_planned_with_the_correlation_given(world, quick_plan):
