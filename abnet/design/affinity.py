@@ -7,6 +7,7 @@ for W, as influence runs through shared neighbours. With users' activity a, it i
 a_i W_ij + a_j W_ji, and purity is the share of a spillover that is proportional to activity.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.sparse import csr_array
 
 from abnet.compiled import kernel, over_chunks
 from abnet.design.activity import node_weight
-from abnet.errors import DataError
+from abnet.errors import DataError, SpecError
 from abnet.graph.graph import Graph
 from abnet.graph.partition import Level
 from abnet.graph.ties import row_numbers, with_weights
@@ -26,6 +27,10 @@ LEAST_TIED_SHARE = 0.02
 """With less of their ties among themselves, the eligible users look like one side of a market."""
 LEAST_USERS_TIED = 0.02
 """With a smaller share of users who have any tie, clusters are users by another name."""
+
+WEIGHTED_SHARE = 0.25
+"""The say that `tie_weights` have in the search. On the four logs of `benchmarks.recency`, it keeps
+as many interactions inside clusters as those weights alone do, at almost no cost in purity."""
 
 
 def affinity(graph: Graph, seed: int = 0, activity: np.ndarray | None = None) -> Level:
@@ -46,6 +51,27 @@ def affinity(graph: Graph, seed: int = 0, activity: np.ndarray | None = None) ->
         shared = _through_neighbours(graph, scale, seed)
         pairs = pairs + shared + shared.T
     return Level(pairs, node_weight(activity[graph.eligible]))
+
+
+def blended(
+    users: Level, graph: Graph, tie_weights: np.ndarray, seed: int, activity: np.ndarray | None
+) -> Level:
+    """`users`, the graph's affinity, mixed with the one that its ties have under other weights."""
+    wanted = "`tie_weights` needs a number above 0 for each entry of `graph.ties.data`."
+    try:
+        weights = np.asarray(tie_weights, np.float32)
+    except (TypeError, ValueError):
+        raise SpecError(wanted) from None
+    if weights.shape != graph.ties.data.shape or not ((weights > 0) & (weights < np.inf)).all():
+        raise SpecError(wanted)
+    mixed = affinity(replace(graph, ties=with_weights(graph.ties, weights)), seed, activity).ties
+    # In place where the pairs are the same, as a sparse sum would copy both arrays twice over.
+    mixed.data *= WEIGHTED_SHARE
+    plain = with_weights(users.ties, (1 - WEIGHTED_SHARE) * users.ties.data)
+    if np.array_equal(mixed.indptr, plain.indptr) and np.array_equal(mixed.indices, plain.indices):
+        plain.data += mixed.data
+        return replace(users, ties=plain)
+    return replace(users, ties=plain + mixed)
 
 
 def inverse_strength(graph: Graph) -> np.ndarray:

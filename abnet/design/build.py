@@ -13,6 +13,7 @@ from abnet.communities.result import Communities
 from abnet.design.activity import Activity, user_activity
 from abnet.design.affinity import (
     affinity,
+    blended,
     purity,
     require_eligible_friends,
     require_ties,
@@ -40,6 +41,7 @@ def design_experiment(
     *,
     baseline: str | None = None,
     activity: np.ndarray | None = None,
+    tie_weights: np.ndarray | None = None,
     covariates: Sequence[str] = (),
     communities: Communities | None = None,
     importance: Mapping[str, float] | None = None,
@@ -58,6 +60,8 @@ def design_experiment(
             negative values or is nearly all zero, it is also the users' `activity`.
         activity: Each user's usual amount of the main metric, on any scale, in the graph's order.
             Clusters keep the friends of active users together first, and share such users out.
+        tie_weights: How much each tie was used of late, in the order of `graph.ties.data`. Clusters
+            favour the heavier ties. Purity and the analysis go by the graph's own weights.
         covariates: Columns of the users to balance.
         communities: Strata and reporting groups; by default `find_communities` finds them.
         importance: How much each covariate's balance counts, on any scale; by default equally.
@@ -68,7 +72,9 @@ def design_experiment(
     require_graph(graph)
     if chosen.follows_ties and clusters is None:
         require_ties(tied_users(graph), int(graph.eligible.sum()))
-    designer = Designer(graph, baseline, covariates, communities, importance, seed, activity)
+    designer = Designer(
+        graph, baseline, covariates, communities, importance, seed, activity, tie_weights
+    )
     clustering = designer.cluster(chosen) if clusters is None else designer.given(clusters)
     return designer.design(clustering, chosen)
 
@@ -85,6 +91,7 @@ class Designer:
         importance: Mapping[str, float] | None,
         seed: int,
         activity: np.ndarray | None = None,
+        tie_weights: np.ndarray | None = None,
     ) -> None:
         require_graph(graph)
         require_eligible_friends(graph)
@@ -100,7 +107,10 @@ class Designer:
             raise SpecError("The communities were found on a graph with other users than this one.")
         release_freed_memory()
         self.communities = communities
-        self.users = affinity(graph, seed, self.activity.values if self.activity else None)
+        amounts = self.activity.values if self.activity else None
+        self.users = self._searched = affinity(graph, seed, amounts)
+        if tie_weights is not None:
+            self._searched = blended(self.users, graph, tie_weights, seed, amounts)
         self._ladders: dict[float, list[Clustering]] = {}
 
     def cluster(self, options: DesignOptions) -> Clustering:
@@ -116,7 +126,7 @@ class Designer:
             within = self.communities.labels[eligible] if options.method == "thesis" else None
             return Clustering.of(users, three_net(users.ties, within, self.seed))
         if options.resolution is not None:
-            return finish(users, options.resolution, None, self.seed)
+            return self._finish(options.resolution, None)
         (clustering,) = self.sizes(options, (1,))
         return clustering
 
@@ -124,7 +134,7 @@ class Designer:
         """Quick clusterings, from fine to coarse."""
         usable = options.usable_share
         if usable not in self._ladders:
-            self._ladders[usable] = ladder(self.users, usable, self.seed)
+            self._ladders[usable] = ladder(self._searched, usable, self.seed)
         return self._ladders[usable]
 
     def sizes(self, options: DesignOptions, factors: Sequence[float]) -> Iterator[Clustering]:
@@ -139,9 +149,7 @@ class Designer:
             places = np.clip(chosen - np.log2(factors).round().astype(int), 0, len(rungs) - 1)
             for place in dict.fromkeys(places):
                 bar.update()
-                yield finish(
-                    self.users, rungs[place].resolution or 1, rungs[place].labels, self.seed
-                )
+                yield self._finish(rungs[place].resolution or 1, rungs[place].labels)
 
     def given(self, clusters: np.ndarray) -> Clustering:
         """Clusters made elsewhere, which keep their numbers."""
@@ -183,6 +191,12 @@ class Designer:
     @cached_property
     def _community_ties(self) -> np.ndarray:
         return self.users.contract(self.communities.labels[self.graph.eligible]).ties.toarray()
+
+    def _finish(self, resolution: float, start: np.ndarray | None) -> Clustering:
+        """Whatever the search went by, the purity is that of the graph's own ties."""
+        found = finish(self._searched, resolution, start, self.seed)
+        is_own = self._searched is self.users
+        return found if is_own else Clustering.of(self.users, found.labels, resolution)
 
     def _members(self, cluster: np.ndarray) -> csr_array:
         """(communities, clusters) the weight of the users whom each pair has."""

@@ -6,7 +6,8 @@ from typing import Any
 
 from abnet.design.affinity import require_eligible_friends, require_ties, tied_users
 from abnet.experiment.designing.inputs import read_graph
-from abnet.experiment.designing.profile import profile_graph, profile_sources, suggest_half_life
+from abnet.experiment.designing.interactions import ADVICE, CLUSTERS_NOTE, shapes_clusters
+from abnet.experiment.designing.profile import profile_graph, profile_sources
 from abnet.experiment.enrolment.enrol import Standing
 from abnet.jobs.warehouse import run_job
 from abnet.sources.users import load_assignment
@@ -46,7 +47,9 @@ def _check(spec: Spec, store: Store) -> Checked:
             require_ties(tied_users(graph), int(graph.eligible.sum()))
     outcomes, notes = profile_sources(spec, store.warehouse, graph)
     is_assigned = standing.stored is not None
-    notes += [] if is_assigned else suggest_half_life(spec, graph)
+    makes_clusters = not (is_assigned or standing.peers or spec.assignment)
+    if makes_clusters and shapes_clusters(spec, graph.counts, graph.edge_count):
+        notes += [CLUSTERS_NOTE, ADVICE]
     return Checked(
         spec.name, str(store.warehouse), is_assigned, profile_graph(graph), outcomes, notes
     )

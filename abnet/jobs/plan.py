@@ -15,7 +15,8 @@ from abnet.experiment.designing.inputs import (
     publish_communities,
     read_graph,
 )
-from abnet.experiment.designing.profile import profile_sources, suggest_half_life
+from abnet.experiment.designing.interactions import ADVICE, RecentTies
+from abnet.experiment.designing.profile import profile_sources
 from abnet.experiment.designing.question import plan_arguments, within_layer
 from abnet.experiment.designing.recommendation import design_options, publish_recommendation
 from abnet.experiment.enrolment.enrol import Standing
@@ -77,11 +78,14 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         compared, options = within_layer(
             graph, options, layer_clusters(store, standing.peers, graph)
         )
-    recent = RecentActivity.read(spec, OutcomeReader.of(spec, store.warehouse), cut_for(spec, now))
+    cut = cut_for(spec, now)
+    recent = RecentActivity.read(spec, OutcomeReader.of(spec, store.warehouse), cut)
+    used = RecentTies() if standing.peers else RecentTies.read(spec, store.warehouse, graph, cut)
     notes += recent.notes
     found = compare_designs(
         compared,
         activity=recent.of_users(graph),
+        tie_weights=used.weights,
         communities=communities,
         importance=lcanr["importance"] if lcanr else None,
         **arguments | options.model_dump(exclude_unset=True),
@@ -91,7 +95,7 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
             "The experiment is already assigned, and this plan does not change its design."
         )
     else:
-        notes += suggest_half_life(spec, graph)
+        notes += used.notes if used.weights is None else [*used.notes, ADVICE]
         if changes := community_changes(spec, store, communities):
             publish_communities(spec, store, changes)
         publish_recommendation(spec, store, found, graph, ties)

@@ -32,6 +32,7 @@ def plan(
     *,
     baseline: str | None = None,
     activity: np.ndarray | None = None,
+    tie_weights: np.ndarray | None = None,
     covariates: Sequence[str] = (),
     communities: Communities | None = None,
     importance: Mapping[str, float] | None = None,
@@ -56,6 +57,7 @@ def plan(
         metric: The main metric in `history`. Its `before` should be an earlier period still.
         baseline: A column of the users with the metric's earlier level, to block on.
         activity: As for `design_experiment`.
+        tie_weights: As for `design_experiment`.
         covariates: Further columns of the users for the design to balance.
         communities: From `find_communities`; by default they are found here.
         importance: As for `design_experiment`.
@@ -84,7 +86,9 @@ def plan(
     named = [analysis_covariates] if isinstance(analysis_covariates, str) else analysis_covariates
     given: dict[str, Any] = {"alpha": alpha, "estimator": estimator, "covariates": named}
     analysis = AnalysisOptions(**given)
-    designer = Designer(graph, baseline, covariates, communities, importance, seed, activity)
+    designer = Designer(
+        graph, baseline, covariates, communities, importance, seed, activity, tie_weights
+    )
     reader = Reader(
         graph,
         designer.covariates if analysis.covariates is None else analysis.covariates,

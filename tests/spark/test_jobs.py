@@ -85,6 +85,12 @@ def test_recent_interactions_weigh_ties_and_place_new_users(twins):
     assert ties[0].weight.max() > 10 * ties[0].weight.min()
 
 
+def test_an_engine_says_that_it_counts_each_pair_of_a_log_once(workspace, small_engine):
+    workspace.put("edges", interactions())
+    spec = workspace.spec(engine=small_engine, graph=DECAYED | {"half_life": None})
+    assert "count each pair once" in " ".join(assign(spec).notes)
+
+
 def test_the_snapshot_is_the_one_that_a_machine_stores(twins):
     odd = pd.DataFrame(
         {"src": ["1", "2", None, "x'\\"], "dst": ["1", "3", "4", "5"], "w": [1, 0, 1, 2]}

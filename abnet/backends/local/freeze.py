@@ -12,6 +12,7 @@ from abnet.design.build import design_experiment
 from abnet.experiment.backend import Changes, Designed
 from abnet.experiment.designing.activity import RecentActivity
 from abnet.experiment.designing.inputs import communities_of, fit_ties, read_graph, stored_traits
+from abnet.experiment.designing.interactions import RecentTies
 from abnet.experiment.designing.recommendation import Recommendation, design_options, recommendation
 from abnet.experiment.enrolment.newcomers import place_in_layer
 from abnet.experiment.layers import LayerPeers
@@ -40,10 +41,13 @@ def freeze(
     ties = None if chosen.lcanr else fit_ties(spec, graph, communities)
     lcanr = ties.summary if ties else chosen.lcanr
     recent = RecentActivity.read(spec, OutcomeReader.of(spec, store.warehouse), cut)
+    is_searched = chosen.clusters is None and chosen.options.method == "network"
+    used = RecentTies.read(spec, store.warehouse, graph, cut) if is_searched else RecentTies()
     design = design_experiment(
         graph,
         baseline=spec.users.baseline,
         activity=recent.of_users(graph),
+        tie_weights=used.weights,
         covariates=spec.users.covariates,
         communities=communities,
         importance=lcanr["importance"] if lcanr else None,
@@ -66,7 +70,7 @@ def freeze(
         design,
         LocalRoster(spec, store, Placed.of(users), names),
         changes,
-        [*chosen.notes, *recent.notes],
+        [*chosen.notes, *recent.notes, *used.notes],
     )
 
 

@@ -20,6 +20,7 @@ from abnet.errors import DataError
 from abnet.experiment.backend import Changes, Designed
 from abnet.experiment.designing.activity import RecentActivity
 from abnet.experiment.designing.inputs import stored_traits
+from abnet.experiment.designing.interactions import shapes_clusters
 from abnet.experiment.designing.recommendation import design_options
 from abnet.experiment.enrolment.newcomers import place_in_layer
 from abnet.experiment.layers import LayerPeers
@@ -75,6 +76,11 @@ def design_on_shards(
     notes = list(recent.notes)
     if spec.users.covariates or spec.lcanr.columns:
         notes.append("LCANR is not fitted on Spark, so all covariates count equally in the blocks.")
+    if not peers and shapes_clusters(spec, loaded.counts, loaded.whole.edge_count):
+        notes.append(
+            "The timed rows of the edges repeat, but on Spark the clusters count each pair once. "
+            "They favour recent ties only with `graph.half_life`, which the analysis then uses too."
+        )
     if inputs.store.runs(Command.PLAN, spec.name) and not peers:
         notes.append("Spark chose the design afresh, and not as `abnet plan` recommended.")
     roster = SparkRoster.of(inputs, staged[tables.users].rows)

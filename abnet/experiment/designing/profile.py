@@ -23,22 +23,6 @@ from abnet.sources.queries import OutcomeReader
 from abnet.spec.experiment import Spec
 from abnet.warehouse.protocol import MissingTableError, Warehouse
 
-REPEATS_PER_EDGE = 0.2
-"""With this many, timed edges look like a log of interactions. A judgement."""
-
-
-def suggest_half_life(spec: Spec, graph: Graph) -> list[str]:
-    source, repeats, edges = spec.graph, graph.counts.repeated, graph.edge_count
-    # A table of friendships often lists each one from both ends.
-    is_mirrored = not graph.directed and abs(repeats - edges) <= 0.02 * edges
-    if not source or not source.time or source.half_life or is_mirrored:
-        return []
-    note = (
-        f"{repeats:,} timed rows of the edges repeat a pair. If they are interactions, set "
-        "`graph.half_life: 56 days`, so that recent and frequent ties count most."
-    )
-    return [note] * (repeats > REPEATS_PER_EDGE * edges)
-
 
 def profile_graph(graph: Graph) -> dict[str, Any]:
     degree, eligible = graph.degree[graph.eligible], graph.eligible
