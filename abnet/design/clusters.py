@@ -24,7 +24,7 @@ SMALL_TIES = 300_000
 COARSENING = 1024
 """The resolution at which the users of a larger graph are first merged."""
 RUNGS = 6
-NOISE = 1.4
+NOISE = 1.1
 """The weight of noise against bias in choosing a resolution, set by simulation on real graphs."""
 LEAST_CONTRAST = 0.45
 """A lower purity counts as this one in scaling up noise. Set by the same simulation."""

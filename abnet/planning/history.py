@@ -201,7 +201,8 @@ class Reader:
         (panel,) = build_panels([measured], traits, Influence.of(graph), arm, nobody)
         levels, mass, outcome = panel.levels, present * 1.0, measured.overall
         scale = levels.scale if levels else mass
-        used = controls = np.vstack([panel.covariates, np.log1p(graph.degree), graph.degree == 0])
+        rows = panel.covariates[panel.columns[0].main + panel.columns[0].further]
+        used = controls = np.vstack([rows, np.log1p(graph.degree), graph.degree == 0])
         if not self.estimator.models_spillover:
             used = panel.predicted[: self.estimator.adjusts]
             panel, controls = replace(panel, levels=None), np.vstack([panel.predicted, controls])

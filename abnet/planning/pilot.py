@@ -144,7 +144,7 @@ class Pilot:
         responses = setting.responses(assignment.arm == 1)
         panel, precision = history.panel, history.mass / np.where(history.present, history.scale, 1)
         residual = history.residual / np.where(history.present & bool(panel.levels), precision, 1)
-        column = replace(panel.columns[0], centre=0.0)
+        column = replace(panel.columns[0], centre=0.0, echo=[])
         panel = replace(panel, columns=[column], outcomes=np.vstack([responses, residual]))
         shapes = len(FEATURES) * (design.graph.edge_count > 0)
         layout = ColumnLayout(1, shapes, len(panel.covariates))

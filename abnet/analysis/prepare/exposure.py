@@ -149,8 +149,8 @@ def build_batches(
 
         def around(own: np.ndarray, column: int) -> Surroundings:
             near = {name: rows[name][column] for name in rows}
-            remote = rows["cascade"][column + count if 0 <= column < count else column]
-            return Surroundings(own, *position, **near, remote=remote)
+            near["remote"] = rows["cascade"][column + count if 0 <= column < count else column]
+            return Surroundings(own, *position, **near)
 
         drawn = [around(arm == each + 1, each) for each in range(count)]
         on_average = [around(chance[each], count + each) for each in range(count)]

@@ -28,6 +28,8 @@ LEANINGS = np.array([*product(np.arange(7) * 0.05, np.arange(5) * 0.15)])
 UNEVENNESS = 0.2
 """The bias expected, as a share of the effect, for each standard deviation of the precision. It is
 about what a lift that goes as u^-0.15 gives."""
+CAUTION = 3.0
+"""The interval allows for this many times that, as when only the heaviest users respond."""
 BY_CHANCE = 5.0
 """Leaning moves the estimate by chance too: up to this many of its variances. A judgement."""
 LEAST_GAIN = 0.97
@@ -145,9 +147,9 @@ def _precision(table: _Table, power: float) -> tuple[np.ndarray, float]:
     effects = means[:, 1:] - means[:, :1]
     size = max(np.square(effects[0]).max(initial=0), 4 * variance[0])
     shown = np.square(effects - effects[0]).max(axis=1, initial=0) - BY_CHANCE * apart
-    bias = (UNEVENNESS * spread) ** 2 + np.maximum(shown, 0) / size
-    error = variance / kept**2 + bias * size
+    shown = np.sqrt(np.maximum(shown, 0) / size)
+    error = variance / kept**2 + ((UNEVENNESS * spread) ** 2 + shown**2) * size
     best = error.argmin()
     if error[best] > LEAST_GAIN * error[0]:
         return each[0], 0.0
-    return each[best], float(np.sqrt(bias[best]))
+    return each[best], float(np.hypot(CAUTION * UNEVENNESS * spread[best], shown[best]))

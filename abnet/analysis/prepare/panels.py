@@ -23,6 +23,9 @@ from abnet.graph.everyone import Everyone
 WAVE = 32
 """Batches whose sums are held at once. Each may have a row for nearly every cluster."""
 
+FAINT_RATE = 0.1
+"""A lower autocorrelation explains too little of the noise to be worth its columns."""
+
 
 @dataclass(frozen=True)
 class Column:
@@ -38,6 +41,8 @@ class Column:
     further: list[int]
     """Traits, that prediction's means over friends and over theirs, and functions of the level."""
     autocorrelation: Autocorrelation
+    echo: list[int]
+    """If they are correlated, the residuals and their means over friends. They are no controls."""
     leaning: float
     """`Levels.bias`"""
     undefined: frozenset[int] = frozenset()
@@ -143,6 +148,7 @@ class _Fitted:
     prediction: Prediction
     levels: Levels | None
     friends: tuple[np.ndarray, ...] = ()
+    echo: tuple[np.ndarray, ...] = ()
     autocorrelation: Autocorrelation = field(default_factory=Autocorrelation)
 
     @classmethod
@@ -193,7 +199,11 @@ def _with_friends(
             each = replace(each, friends=(once[:, place], twice[:, place]))
         if influence.graph.bipartite:  # Two steps lead back to the user, which is no feedback.
             return each
-        return replace(each, autocorrelation=autocorrelation(residuals[place], *spread, everyone))
+        found = autocorrelation(residuals[place], *spread, everyone)
+        if found.rate - 2 * found.error > 0 and found.rate > FAINT_RATE:
+            error = np.sqrt(each.levels.level) if each.levels else 1
+            each = replace(each, echo=(each.prediction.residual, spread[0] * error))
+        return replace(each, autocorrelation=found)
 
     return everyone.each(described, range(count))
 
@@ -209,13 +219,16 @@ def _panel(members: list[_Fitted], traits: np.ndarray, dropped: np.ndarray | Non
     for each in members:
         measured, prediction = each.measured, each.prediction
         main, further = [prediction.earlier] * bool(measured.before), list(each.friends)
+        echo = list(each.echo)
         if levels:
             unit = np.divide(
                 1, levels.scale, out=np.zeros_like(levels.scale), where=levels.scale > 0
             )
             main = [prediction.value * unit - prediction.mean]
             further += [unit - 1, np.log(levels.level)]
+            echo = [row * unit for row in echo]
         places = placed(*main), [*range(len(traits)), *placed(*further)]
+        echoed = placed(*echo)
         for values, overall, by_group, centre, gaps in each.scopes:
             outcomes.append(values)
             predicted.append(prediction.arm_blind)
@@ -227,6 +240,7 @@ def _panel(members: list[_Fitted], traits: np.ndarray, dropped: np.ndarray | Non
                     centre,
                     *places,
                     each.autocorrelation,
+                    echoed,
                     levels.bias if levels else 0.0,
                     gaps if measured.tail is None else frozenset(),
                     measured.withheld,

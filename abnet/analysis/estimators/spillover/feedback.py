@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from abnet.analysis.estimators.protocol import Estimate
 from abnet.analysis.prepare.autocorrelation import Autocorrelation
-from abnet.analysis.prepare.shapes import CASCADE, FEATURES, REMOTE, SHARE, TWO_HOPS
+from abnet.analysis.prepare.shapes import CASCADE, FEATURES, IS_SPILLOVER, REMOTE, SHARE, TWO_HOPS
 
 # The first four constants were chosen on the graphs of `benchmarks.feedback`, with other seeds.
 SCORES = 1.1 * ndtri((np.arange(5) + 0.5) / 5)
@@ -62,6 +62,23 @@ def feedback_models(
     direct = np.outer(1 - np.array(through_friends), 1 - rate)
     low, high = (1 - direct) / (direct + (1 - direct) * np.clip(shapes @ seen, 0, 1))
     return FeedbackModels(shapes, (low + high) / 2, (high - low) / 2)
+
+
+def echoed_noise(
+    found: Autocorrelation, echo: np.ndarray, seen: np.ndarray, contributions: np.ndarray
+) -> float:
+    """The part of the plain effect's error that friends' residuals give away.
+
+    `echo` is the plain effect on the residuals r, and then on W r. As r = ρ W r + ε, the second is
+    a control variate, once what the shapes' `contributions` add to it is taken out. That holds for
+    shocks that friends share as it does for feedback.
+    """
+    rate, purity = min(found.rate, HIGHEST_RATE), np.clip(seen[SHARE], 0, 1)
+    one_step_on = np.where(IS_SPILLOVER, seen[TWO_HOPS], purity * seen)
+    one_step_on[[TWO_HOPS, CASCADE]] = 2 * seen[CASCADE] - seen[TWO_HOPS]
+    one_step_on[REMOTE] = 0
+    expected = contributions @ (one_step_on - purity * seen)
+    return float(rate * (echo[1] - purity * echo[0] - expected) / (1 - rate * purity))
 
 
 def is_open_ended(found: Autocorrelation, estimate: Estimate) -> bool:

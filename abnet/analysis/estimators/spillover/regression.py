@@ -18,8 +18,9 @@ import numpy as np
 
 from abnet.analysis.estimators.spillover.averaging import Averaging, Evidence
 from abnet.analysis.estimators.spillover.departures import shared_part, weigh_departures
+from abnet.analysis.estimators.spillover.feedback import echoed_noise
 from abnet.analysis.prepare.panels import Column
-from abnet.analysis.prepare.shapes import SHARE
+from abnet.analysis.prepare.shapes import REMOTE, SHARE
 from abnet.analysis.prepare.sums import ColumnLayout, Products
 
 MAIN_RIDGE = 0.1
@@ -39,6 +40,7 @@ class Terms:
     ridge: np.ndarray
     responses: np.ndarray
     """The features, then the outcome."""
+    echo: np.ndarray
     outcome: int
     column: Column
 
@@ -54,6 +56,7 @@ class Terms:
             np.array([*arms, *light, *heavy], int),
             np.repeat([0, MAIN_RIDGE, RIDGE], [len(arms), len(light), len(heavy)]),
             np.append(layout.features(treatment), layout.first_outcome + outcome),
+            layout.first_covariate + np.array(column.echo, int),
             outcome,
             column,
         )
@@ -132,6 +135,8 @@ class ExposureFit:
     """(K,) their mean `Values.scale`. Effects and slopes are for a user whose scale is 1."""
     mean: np.ndarray
     """(K,) their mean outcome, less the column's centre."""
+    echo: np.ndarray
+    """The global plain effects on the rows of `Column.echo`."""
 
     @classmethod
     def each(cls, strata: Sequence[Products], regressions: list[Terms]) -> list[Self]:
@@ -140,16 +145,14 @@ class ExposureFit:
         target = means[:, 0] * [part.target for part in strata]
         launch = np.array([part.launch[:-1] / part.launch[-1] for part in strata])
         shared = target / target.sum(), launch, plain[:, 0, 0], means[:, 0]
-        return [
-            cls(
-                terms,
-                partial_out(plain, terms),
-                partial_out(damped, terms),
-                *shared,
-                means[:, 1 + terms.outcome],
-            )
-            for terms in regressions
-        ]
+
+        def fit(terms: Terms) -> Self:
+            own, mean = partial_out(plain, terms), means[:, 1 + terms.outcome]
+            cross = plain[:, terms.flat[:, None], terms.echo]
+            echo = np.einsum("k,kq,kqe->e", shared[0], own.influence, cross)
+            return cls(terms, own, partial_out(damped, terms), *shared, mean, echo)
+
+        return [fit(terms) for terms in regressions]
 
     @property
     def plain_effect(self) -> np.ndarray:
@@ -241,4 +244,10 @@ def fit_spillover(
     own, own_error = departures.given(score - information @ shared.sparse.mean, noise)
     carried = (np.eye(shapes) - information @ gain) * unit
     errors = own_error * units, noise * gain @ information @ gain * units
-    return Spillover((shared.sparse.mean + own) * unit, shared, carried, *errors)
+    contributions = shared.sparse.mean + own
+    if len(fit.echo) and unit[REMOTE]:
+        error = echoed_noise(evidence.autocorrelation, fit.echo, evidence.seen, shared.sparse.mean)
+        gain = 1 + fit.share @ fit.unseen * unit @ shared.sparse.gain
+        # The remote feature is the same for everyone, so it moves the effect and nothing else.
+        contributions[:, REMOTE] -= gain * error / fit.spillover_scale
+    return Spillover(contributions * unit, shared, carried, *errors)
