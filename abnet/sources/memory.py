@@ -22,10 +22,13 @@ def needed_bytes(spec: Spec, edges: int, users: int) -> int:
     """The peak of `assign` or `analyze`, whichever is higher, so that both or neither can run.
 
     The bytes for each edge, user and column are fitted to `benchmarks.scale`. Metrics are worked
-    on in panels. Where communities are unclear, finding them keeps a message for each tie.
+    on in panels, and timed ones bring their history. Where communities are unclear, finding them
+    keeps a message for each tie.
     """
     columns = len(spec.metrics) + len(spec.users.covariates)
-    to_analyze = 26 * edges + (350 + 30 * columns + 70 * min(columns, PANEL_METRICS)) * users
+    timed = sum(bool(each.time or (spec.outcomes and spec.outcomes.time)) for each in spec.metrics)
+    per_user = 350 + 30 * columns + 105 * min(columns, PANEL_METRICS) + 200 * timed
+    to_analyze = 26 * edges + per_user * users
     to_assign = 16 * edges + 400 * users + min(100 * edges, MESSAGE_BYTES)
     return FIXED_BYTES + max(to_analyze, to_assign)
 

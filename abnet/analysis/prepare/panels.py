@@ -1,30 +1,27 @@
 """Metrics that share their users, laid out with their covariates to be analyzed in one pass."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from abnet.analysis.linearize.linearized import Withheld
 from abnet.analysis.metrics import PANEL_METRICS, Metric
-from abnet.analysis.prepare.autocorrelation import Autocorrelation, autocorrelation
+from abnet.analysis.prepare.adjustment import Adjustment, adjustments
+from abnet.analysis.prepare.autocorrelation import Autocorrelation
 from abnet.analysis.prepare.exposure import Batch
-from abnet.analysis.prepare.levels import Levels, fit_levels
+from abnet.analysis.prepare.levels import Levels
 from abnet.analysis.prepare.neighbourhoods import Influence
 from abnet.analysis.prepare.outcomes import Measured
-from abnet.analysis.prepare.prediction import Prediction, predict
 from abnet.analysis.prepare.sums import Values, add_up
 from abnet.compiled import over_chunks
 from abnet.graph.everyone import Everyone
 
 WAVE = 32
 """Batches whose sums are held at once. Each may have a row for nearly every cluster."""
-
-FAINT_RATE = 0.1
-"""A lower autocorrelation explains too little of the noise to be worth its columns."""
 
 
 @dataclass(frozen=True)
@@ -122,149 +119,91 @@ def build_panels(
     influence: Influence,
     arm: np.ndarray,
     group: np.ndarray,
-) -> list[Panel]:
+) -> Iterator[Panel]:
     """One for the metrics that treat users alike, and one for each that goes by their levels.
 
     `traits` (T, N) adjust every metric. `arm` is -1 for users who are in none.
     """
     dropped, everyone = metrics[0].dropped, influence.graph.everyone
     arm = arm if dropped is None else np.where(dropped, -1, arm)
-    fit = partial(_Fitted.of, traits=traits, arm=arm, group=group, everyone=everyone)
-    fitted = everyone.each(fit, metrics)
-    if influence.graph.edge_count:
-        fitted = _with_friends(fitted, influence, arm >= 0)
-    alike = [each for each in fitted if each.levels is None]
-    apart = [[each] for each in fitted if each.levels is not None]
-    return [_panel(members, traits, dropped) for members in (alike, *apart) if members]
+
+    def centred(measured: Measured) -> list[_Outcome]:
+        each = partial(_centred, present=arm >= 0, group=group, everyone=everyone)
+        return everyone.each(each, _scopes(measured))
+
+    adjusted, outcomes = everyone.together(
+        partial(adjustments, metrics, traits, influence, arm),
+        partial(everyone.each, centred, metrics),
+    )
+    members = list(zip(metrics, adjusted, outcomes, strict=True))
+    alike = [each for each in members if each[1].levels is None]
+    apart = [[each] for each in members if each[1].levels is not None]
+    return (_panel(each, traits, dropped) for each in (alike, *apart) if each)
 
 
-@dataclass(frozen=True)
-class _Fitted:
-    """A metric, with what is learned of it before the regression."""
-
-    measured: Measured
-    scopes: list[tuple[np.ndarray, bool, bool, float, frozenset[int]]]
-    """As `_scopes` and `_centred` give them."""
-    prediction: Prediction
-    levels: Levels | None
-    friends: tuple[np.ndarray, ...] = ()
-    echo: tuple[np.ndarray, ...] = ()
-    autocorrelation: Autocorrelation = field(default_factory=Autocorrelation)
-
-    @classmethod
-    def of(
-        cls,
-        measured: Measured,
-        traits: np.ndarray,
-        arm: np.ndarray,
-        group: np.ndarray,
-        everyone: Everyone,
-    ) -> Self:
-        outcome, scopes = measured.overall, _scopes(measured)
-        prediction, *centred = everyone.together(
-            partial(predict, outcome, [*measured.before.values()], traits, arm, everyone),
-            *(partial(_centred, values, arm >= 0, group, everyone) for values, _, _ in scopes),
-        )
-        has_levels = measured.metric.is_linear and (measured.before or len(traits))
-        return cls(
-            measured,
-            [
-                (values * (arm >= 0), overall, by_group, centre, gaps)
-                for (_, overall, by_group), (values, centre, gaps) in zip(
-                    scopes, centred, strict=True
-                )
-            ],
-            prediction,
-            fit_levels(outcome, prediction, arm, everyone) if has_levels else None,
-        )
+class _Outcome(NamedTuple):
+    values: np.ndarray
+    overall: bool
+    by_group: bool
+    centre: float = 0.0
+    unknown: frozenset[int] = frozenset()
+    """The groups where some value is."""
 
 
-def _with_friends(
-    fitted: list[_Fitted], influence: Influence, present: np.ndarray
-) -> list[_Fitted]:
-    """With the means of the earlier values over friends and theirs, and the autocorrelation."""
-    everyone, count = influence.graph.everyone, len(fitted)
-    residuals = [
-        each.prediction.residual / (np.sqrt(each.levels.level) if each.levels else 1)
-        for each in fitted
-    ]
-    earlier = [np.log(f.levels.level) if f.levels else f.prediction.earlier for f in fitted]
-    once = influence.mean(np.column_stack([*earlier, *residuals]))
-    once[:, count:] *= present[:, None]
-    twice = influence.mean(once)
+def _panel(
+    members: list[tuple[Measured, Adjustment, list[_Outcome]]],
+    traits: np.ndarray,
+    dropped: np.ndarray | None,
+) -> Panel:
+    covariates, levels = list(traits), members[0][1].levels
 
-    def described(place: int) -> _Fitted:
-        each, spread = fitted[place], (once[:, count + place], twice[:, count + place])
-        if each.measured.before:
-            each = replace(each, friends=(once[:, place], twice[:, place]))
-        if influence.graph.bipartite:  # Two steps lead back to the user, which is no feedback.
-            return each
-        found = autocorrelation(residuals[place], *spread, everyone)
-        if found.rate - 2 * found.error > 0 and found.rate > FAINT_RATE:
-            error = np.sqrt(each.levels.level) if each.levels else 1
-            each = replace(each, echo=(each.prediction.residual, spread[0] * error))
-        return replace(each, autocorrelation=found)
-
-    return everyone.each(described, range(count))
-
-
-def _panel(members: list[_Fitted], traits: np.ndarray, dropped: np.ndarray | None) -> Panel:
-    covariates, levels = list(traits), members[0].levels
-
-    def placed(*rows: np.ndarray) -> list[int]:
+    def placed(rows: list[np.ndarray]) -> list[int]:
         covariates.extend(rows)
         return list(range(len(covariates) - len(rows), len(covariates)))
 
-    columns, outcomes, predicted = [], [], []
-    for each in members:
-        measured, prediction = each.measured, each.prediction
-        main, further = [prediction.earlier] * bool(measured.before), list(each.friends)
-        echo = list(each.echo)
-        if levels:
-            unit = np.divide(
-                1, levels.scale, out=np.zeros_like(levels.scale), where=levels.scale > 0
-            )
-            main = [prediction.value * unit - prediction.mean]
-            further += [unit - 1, np.log(levels.level)]
-            echo = [row * unit for row in echo]
-        places = placed(*main), [*range(len(traits)), *placed(*further)]
-        echoed = placed(*echo)
-        for values, overall, by_group, centre, gaps in each.scopes:
-            outcomes.append(values)
-            predicted.append(prediction.arm_blind)
+    columns, values, predicted = [], [], []
+    for measured, adjustment, outcomes in members:
+        main, further, echo = map(placed, adjustment.covariates(outcomes[0].centre))
+        for outcome in outcomes:
+            values.append(outcome.values)
+            predicted.append(adjustment.arm_blind)
             columns.append(
                 Column(
                     measured.metric,
-                    overall,
-                    by_group,
-                    centre,
-                    *places,
-                    each.autocorrelation,
-                    echoed,
+                    outcome.overall,
+                    outcome.by_group,
+                    outcome.centre,
+                    main,
+                    [*range(len(traits)), *further],
+                    adjustment.autocorrelation,
+                    echo,
                     levels.bias if levels else 0.0,
-                    gaps if measured.tail is None else frozenset(),
+                    outcome.unknown if measured.tail is None else frozenset(),
                     measured.withheld,
                     measured.tail,
                 )
             )
-    stacked = np.array(covariates).reshape(len(covariates), len(outcomes[0]))
-    return Panel(columns, stacked, np.array(outcomes), np.array(predicted), dropped, levels)
+    stacked = np.array(covariates).reshape(len(covariates), len(values[0]))
+    return Panel(columns, stacked, np.array(values), np.array(predicted), dropped, levels)
 
 
-def _scopes(measured: Measured) -> list[tuple[np.ndarray, bool, bool]]:
-    """Values, and whether they serve overall and by group."""
+def _scopes(measured: Measured) -> list[_Outcome]:
     if measured.by_group is measured.overall:
-        return [(measured.overall, True, True)]
-    return [(measured.overall, True, False), (measured.by_group, False, True)]
+        return [_Outcome(measured.overall, True, True)]
+    return [_Outcome(measured.overall, True, False), _Outcome(measured.by_group, False, True)]
 
 
 def _centred(
-    values: np.ndarray, present: np.ndarray, group: np.ndarray, everyone: Everyone
-) -> tuple[np.ndarray, float, frozenset[int]]:
-    """Values less their mean (0 if unknown), that mean, and the groups where any is unknown."""
-    known = ~np.isnan(values)
+    outcome: _Outcome, present: np.ndarray, group: np.ndarray, everyone: Everyone
+) -> _Outcome:
+    """With the values less their mean, and 0 where there is none."""
+    known = ~np.isnan(outcome.values)
     centre, unknown = everyone.together(
-        partial(everyone.mean, values[known & present]),
+        partial(everyone.mean, outcome.values[known & present]),
         partial(everyone.total, np.bincount(group[present & ~known])),
     )
-    return np.where(known, values - centre, 0), centre, frozenset(np.flatnonzero(unknown).tolist())
+    return outcome._replace(
+        values=np.where(known & present, outcome.values - centre, 0),
+        centre=centre,
+        unknown=frozenset(np.flatnonzero(unknown).tolist()),
+    )

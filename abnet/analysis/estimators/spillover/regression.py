@@ -139,14 +139,14 @@ class ExposureFit:
     """The global plain effects on the rows of `Column.echo`."""
 
     @classmethod
-    def each(cls, strata: Sequence[Products], regressions: list[Terms]) -> list[Self]:
+    def each(cls, strata: Sequence[Products], regressions: list[Terms]) -> list["ExposureFit"]:
         plain, damped = np.array([[part.plain, part.damped] for part in strata]).swapaxes(0, 1)
         means = np.array([part.totals[1:] / part.totals[0] for part in strata])
         target = means[:, 0] * [part.target for part in strata]
         launch = np.array([part.launch[:-1] / part.launch[-1] for part in strata])
         shared = target / target.sum(), launch, plain[:, 0, 0], means[:, 0]
 
-        def fit(terms: Terms) -> Self:
+        def fit(terms: Terms) -> "ExposureFit":
             own, mean = partial_out(plain, terms), means[:, 1 + terms.outcome]
             cross = plain[:, terms.flat[:, None], terms.echo]
             echo = np.einsum("k,kq,kqe->e", shared[0], own.influence, cross)
