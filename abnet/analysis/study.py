@@ -108,7 +108,9 @@ def prepare(
         for (number, _), (measured, traits, _) in zip(questions, measurements, strict=True)
         if arms[1:]
         for alike in sharing_users(measured, everyone)
-        for panel in build_panels(alike, traits.matrix.T, influence, compared, groups[number])
+        for panel in build_panels(
+            alike, traits.matrix.T, influence, compared, groups[number], groups[0]
+        )
     )
     return study, batches, panels
 

@@ -81,6 +81,7 @@ class Reader:
     among: np.ndarray | Mapping[int, np.ndarray] | None = None
     """A mask of the users whom the analysis covers, or one for each length of window."""
     is_log: bool = False
+    communities: np.ndarray | None = None
 
     def windows(
         self,
@@ -198,13 +199,14 @@ class Reader:
             )
         traits, nobody = self._traits(columns), np.zeros(graph.user_count, np.int32)
         arm = np.where(graph.eligible, 0, -1)
-        (panel,) = build_panels([measured], traits, Influence.of(graph), arm, nobody)
+        community = nobody if self.communities is None else self.communities
+        (panel,) = build_panels([measured], traits, Influence.of(graph), arm, nobody, community)
         levels, mass, outcome = panel.levels, present * 1.0, measured.overall
         scale = levels.scale if levels else mass
         rows = panel.covariates[panel.columns[0].main + panel.columns[0].further]
         used = controls = np.vstack([rows, np.log1p(graph.degree), graph.degree == 0])
         if not self.estimator.models_spillover:
-            used = panel.predicted[: self.estimator.adjusts]
+            used = panel.predicted if self.estimator.adjusts else panel.predicted[:0]
             panel, controls = replace(panel, levels=None), np.vstack([panel.predicted, controls])
         elif levels:
             mass, outcome = scale * levels.precision, outcome / np.where(present, scale, 1)

@@ -98,6 +98,7 @@ def plan(
         baseline,
         among,
         is_log,
+        designer.communities.labels,
     )
     if history is None and not by_days:
         if metric is not None:

@@ -41,8 +41,9 @@ class Simulator:
     def __init__(self, setting: Setting, pilot: Pilot, strata: list[list[int]], alpha: float):
         self.pilot, self.alpha = pilot, alpha
         self.two_sided, past = setting.graph.bipartite, setting.history
-        self.mean = past.mean if np.ptp(past.scale[past.present]) else np.inf
-        """What an effect is a lift on, if it is one."""
+        lift = 1 / abs(past.mean) if np.ptp(past.scale[past.present]) else 0.0
+        self.lifts = dict(zip(RESPONSES, lift * pilot.plain_effects, strict=True))
+        """By shape, how far an effect of 1 lifts the treated over the controls, if it is a lift."""
         totals = by_stratum(pilot.products, strata)
         *fits, history = ExposureFit.each(totals, pilot.terms)
         self.fits = dict(zip(RESPONSES, fits, strict=True))
@@ -87,7 +88,7 @@ class Simulator:
     def run(self, draw: int, shape: str, effect: float) -> tuple[np.ndarray, np.ndarray]:
         """One experiment's estimates, and the half-widths of their intervals."""
         # A lift raises the treated arm's noise with it, which is like a smaller effect.
-        noise = np.hypot(1, 1 + effect / self.mean) / np.sqrt(2)
+        noise = np.hypot(1, 1 + effect * self.lifts[shape]) / np.sqrt(2)
         if (draw, shape, effect) not in self._analyzed:
             self._analyzed[draw, shape, effect] = self._analyze(draw, shape, effect / noise)
         estimates, variance, df = self._analyzed[draw, shape, effect]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import softmax
 from scipy.stats import norm, t
@@ -281,6 +282,7 @@ def global_effect(assignment, outcome, before):
     unexplained = (
         outcome - known @ ridge_fit(known, outcome[:, None], np.ones(users), penalty)[:, 0]
     )
+    unexplained -= pd.Series(unexplained).groupby([stratum, arm]).transform("mean").to_numpy()
     rate, rate_error = autocorrelation(step, unexplained)
     feedback = rate, rate_error, seen
 

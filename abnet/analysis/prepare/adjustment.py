@@ -23,7 +23,8 @@ class Adjustment:
     earlier: np.ndarray | None
     """What the pre-period values predict; with `levels`, the whole prediction less its mean."""
     arm_blind: np.ndarray
-    """As in `Prediction`."""
+    """As in `Prediction`, and so is `spent`."""
+    spent: float
     levels: Levels | None
     friends: tuple[np.ndarray, ...] = ()
     """The means of `earlier`, or of the log level, over friends and over theirs."""
@@ -49,11 +50,15 @@ class Adjustment:
 
 
 def adjustments(
-    metrics: list[Measured], traits: np.ndarray, influence: Influence, arm: np.ndarray
+    metrics: list[Measured],
+    traits: np.ndarray,
+    influence: Influence,
+    arm: np.ndarray,
+    community: np.ndarray,
 ) -> list[Adjustment]:
     """`traits` (T, N) adjust every metric. `arm` is -1 for users with no outcome."""
     everyone, count = influence.graph.everyone, len(metrics)
-    fit = partial(_own_adjustment, traits=traits, arm=arm, everyone=everyone)
+    fit = partial(_own_adjustment, traits=traits, arm=arm, community=community, everyone=everyone)
     found, residuals = zip(*everyone.each(fit, metrics), strict=True)
     if not influence.graph.edge_count:
         return list(found)
@@ -80,7 +85,11 @@ def adjustments(
 
 
 def _own_adjustment(
-    measured: Measured, traits: np.ndarray, arm: np.ndarray, everyone: Everyone
+    measured: Measured,
+    traits: np.ndarray,
+    arm: np.ndarray,
+    community: np.ndarray,
+    everyone: Everyone,
 ) -> tuple[Adjustment, np.ndarray]:
     """With the residuals, each over its likely size."""
     prediction = predict(measured.overall, [*measured.before.values()], traits, arm, everyone)
@@ -89,8 +98,13 @@ def _own_adjustment(
         levels = fit_levels(measured.overall, prediction, arm, everyone)
     if levels:
         earlier = prediction.value - prediction.mean
-    found = Adjustment(earlier, prediction.arm_blind, levels)
-    return found, prediction.residual / _noise_size(levels)
+    found = Adjustment(earlier, prediction.arm_blind, prediction.spent, levels)
+    # Communities differ for many reasons, and the regression takes that out. It is no feedback.
+    scale = (levels.level if levels else 1.0) * (arm >= 0)
+    cell = community.astype(np.int64) * prediction.arm_count + arm.clip(0)
+    totals, sizes = everyone.total([np.bincount(cell, v) for v in (prediction.residual, scale)])
+    residual = prediction.residual - scale * (totals / np.where(sizes > 0, sizes, 1))[cell]
+    return found, residual / _noise_size(levels)
 
 
 def _noise_size(levels: Levels | None) -> np.ndarray | float:

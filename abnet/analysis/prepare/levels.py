@@ -7,15 +7,16 @@ With u the level over its mean, a user's effect is taken to grow as u^p, and the
 times their part in the total. With k = e = 0, the plain effect is that on the total whatever the
 users' own effects are. Other powers lean on steady users, which lowers the noise but brings a bias
 if their lift differs from the rest's. So they are chosen for the least variance plus squared bias,
-and return to 0 as an effect stands clear of the noise. All is decided from one table of sums.
+and return to 0 as an effect stands clear of the noise. The interval reaches back to the estimate
+that does not lean, as users' effects may cancel. All is decided from one table of sums.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 
-from abnet.analysis.prepare.prediction import LEAST_LEVEL, Prediction
+from abnet.analysis.prepare.prediction import LEAST_LEVEL, OPPOSITE, Prediction
 from abnet.graph.everyone import Everyone
 
 POWERS = np.array([0, 0.25, 0.5, 0.75, 1])
@@ -32,13 +33,24 @@ CAUTION = 3.0
 """The interval allows for this many times that, as when only the heaviest users respond."""
 BY_CHANCE = 5.0
 """Leaning moves the estimate by chance too: up to this many of its variances. A judgement."""
+FORGIVEN = 0.5
+"""Of that move's square, the interval puts this many variances down to chance. Chosen on effects
+that cancel between heavy and light users."""
 LEAST_GAIN = 0.97
 """Users are weighted only if that leaves under this share of the squared error."""
 LEAST_COUNT = 50
 """With fewer outcomes in an arm than this, none of this can be judged. A judgement."""
-NEGATIVE = 0.02
-"""Predictions are levels if their negative parts add up to under this share of the total."""
 SWING_BANDS = 8
+
+
+@dataclass(frozen=True)
+class Leaning:
+    """What leaning on steady users may have done to an effect."""
+
+    bias: float = 0.0
+    """The root mean square of the bias, as a share of the effect."""
+    shifts: dict[int, float] = field(default_factory=dict)
+    """By arm, how much higher its effect is without leaning, beyond chance."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +63,7 @@ class Levels:
     """(N,) with a mean of 1 when users count by their `scale`."""
     level: np.ndarray
     """(N,) u"""
-    bias: float
-    """The root mean square of the bias that `precision` may bring, as a share of the effect."""
+    leaning: Leaning
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ def fit_levels(
     outcome: np.ndarray, prediction: Prediction, arm: np.ndarray, everyone: Everyone
 ) -> Levels | None:
     """None if users are best treated alike. `arm` is -1 for those with no outcome."""
-    if prediction.mean <= 0:
+    if prediction.mean == 0:
         return None
     present, relative = arm >= 0, prediction.value / prediction.mean
     level = np.maximum(relative, LEAST_LEVEL)
@@ -88,14 +99,14 @@ def fit_levels(
     users, levels, residuals, squares, raised = sums[:, arms[:, None], cells]
     if not users.size or users.sum(axis=1).min() < LEAST_COUNT:
         return None
-    if raised.sum() > (NEGATIVE + LEAST_LEVEL) * users.sum() or np.ptp(cells) < SWING_BANDS:
+    if raised.sum() > (OPPOSITE + LEAST_LEVEL) * users.sum() or np.ptp(cells) < SWING_BANDS:
         return None
     middle = LEAST_LEVEL * 2 ** ((cells // SWING_BANDS + 0.5) / 2)
     table = _Table(users, levels, residuals, squares, middle, 2.0 ** (cells % SWING_BANDS - 2.5))
     if not squares.sum() > 0:
         return None
     power = _effect_power(table)
-    by_cell, bias = _precision(table, power)
+    by_cell, bias, shifts = _precision(table, power)
     if power == 0 and bias == 0:
         return None
     scale = level**power * present
@@ -103,7 +114,9 @@ def fit_levels(
     precision[cells] = by_cell
     precision = precision[cell]
     total, weighted = everyone.total([scale.sum(), scale @ precision])
-    return Levels(scale * users.sum() / total, precision * total / weighted, level, bias)
+    mean = total / users.sum()
+    leaning = Leaning(bias, dict(zip(arms[1:].tolist(), shifts * mean, strict=True)))
+    return Levels(scale / mean, precision * total / weighted, level, leaning)
 
 
 def _by_cell(arm: np.ndarray, cell: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
@@ -131,8 +144,8 @@ def _effect_power(table: _Table) -> float:
     return float(POWERS[evidence.argmax()])
 
 
-def _precision(table: _Table, power: float) -> tuple[np.ndarray, float]:
-    """Each cell's precision, and the bias that it may bring."""
+def _precision(table: _Table, power: float) -> tuple[np.ndarray, float, np.ndarray]:
+    """Each cell's precision, and the fields of `Leaning` for a user whose level is 1."""
     scale = table.users * table.level**power
     total = scale.sum(axis=0) / scale.sum()
     each = table.level ** -LEANINGS[:, :1] * table.swings ** -LEANINGS[:, 1:]
@@ -146,10 +159,10 @@ def _precision(table: _Table, power: float) -> tuple[np.ndarray, float]:
     means = each @ table.residuals.T / (each @ scale.T).clip(1e-300)
     effects = means[:, 1:] - means[:, :1]
     size = max(np.square(effects[0]).max(initial=0), 4 * variance[0])
-    shown = np.square(effects - effects[0]).max(axis=1, initial=0) - BY_CHANCE * apart
-    shown = np.sqrt(np.maximum(shown, 0) / size)
-    error = variance / kept**2 + ((UNEVENNESS * spread) ** 2 + shown**2) * size
-    best = error.argmin()
-    if error[best] > LEAST_GAIN * error[0]:
-        return each[0], 0.0
-    return each[best], float(np.hypot(CAUTION * UNEVENNESS * spread[best], shown[best]))
+    shifts = effects[0] - effects
+    shown = np.maximum(np.square(shifts).max(axis=1, initial=0) - BY_CHANCE * apart, 0)
+    error = variance / kept**2 + (UNEVENNESS * spread) ** 2 * size + shown
+    best = int(error.argmin()) * bool(error.min() < LEAST_GAIN * error[0])
+    beyond = np.sqrt(np.maximum(shifts[best] ** 2 - FORGIVEN * apart[best], 0))
+    bias = CAUTION * UNEVENNESS * spread[best] if best else 0.0
+    return each[best], float(bias), np.sign(shifts[best]) * beyond

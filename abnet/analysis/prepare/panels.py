@@ -13,7 +13,7 @@ from abnet.analysis.metrics import PANEL_METRICS, Metric
 from abnet.analysis.prepare.adjustment import Adjustment, adjustments
 from abnet.analysis.prepare.autocorrelation import Autocorrelation
 from abnet.analysis.prepare.exposure import Batch
-from abnet.analysis.prepare.levels import Levels
+from abnet.analysis.prepare.levels import Leaning, Levels
 from abnet.analysis.prepare.neighbourhoods import Influence
 from abnet.analysis.prepare.outcomes import Measured
 from abnet.analysis.prepare.sums import Values, add_up
@@ -40,8 +40,9 @@ class Column:
     autocorrelation: Autocorrelation
     echo: list[int]
     """If they are correlated, the residuals and their means over friends. They are no controls."""
-    leaning: float
-    """`Levels.bias`"""
+    leaning: Leaning
+    spent: float
+    """Degrees of freedom, on predicting `main`."""
     undefined: frozenset[int] = frozenset()
     """Groups where a ratio's denominator is zero in some arm."""
     withheld: Withheld = field(default_factory=dict)
@@ -119,6 +120,7 @@ def build_panels(
     influence: Influence,
     arm: np.ndarray,
     group: np.ndarray,
+    community: np.ndarray,
 ) -> Iterator[Panel]:
     """One for the metrics that treat users alike, and one for each that goes by their levels.
 
@@ -132,7 +134,7 @@ def build_panels(
         return everyone.each(each, _scopes(measured))
 
     adjusted, outcomes = everyone.together(
-        partial(adjustments, metrics, traits, influence, arm),
+        partial(adjustments, metrics, traits, influence, arm, community),
         partial(everyone.each, centred, metrics),
     )
     members = list(zip(metrics, adjusted, outcomes, strict=True))
@@ -177,7 +179,8 @@ def _panel(
                     [*range(len(traits)), *further],
                     adjustment.autocorrelation,
                     echo,
-                    levels.bias if levels else 0.0,
+                    levels.leaning if levels else Leaning(),
+                    adjustment.spent,
                     outcome.unknown if measured.tail is None else frozenset(),
                     measured.withheld,
                     measured.tail,

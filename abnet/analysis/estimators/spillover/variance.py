@@ -9,7 +9,7 @@ scaled by a design effect. That comes from scoring each cluster by everyone its 
                + what the cautious posterior leaves open on that side of the estimate
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -106,6 +106,16 @@ class Doubt:
     stretch: np.ndarray
     """How many times more feedback may have added to a plain effect than the estimate allows."""
 
+    def reaching(self, shift: float, value: np.ndarray) -> Self:
+        """With room for an estimate that lies `shift` away, even if it is nearer to zero."""
+        inward = shift**2 * (shift * value < 0)
+        return replace(
+            self,
+            sampling=self.sampling + inward,
+            below=self.below + (shift**2 - inward) * (shift < 0),
+            above=self.above + (shift**2 - inward) * (shift > 0),
+        )
+
     def far(self, value: np.ndarray) -> np.ndarray:
         return self.sampling + np.where(value >= 0, self.above, self.below)
 
@@ -136,6 +146,9 @@ class EffectErrors:
         self.fit, self.has_graph = fit, fit.launch.size > 0
         self.weights = weights = np.vstack([fit.share, np.eye(len(fit.share))])
         spent = np.sqrt(fit.users / np.maximum(fit.users - fit.plain.controls, 1))
+        # Predicting from many columns both shrinks the residuals and adds to the error.
+        users = fit.users.sum()
+        spent *= users / max(users - fit.terms.column.spent, 1)
         own = sums.by_influence * cells.jackknife * spent[cells.stratum]
         self._cells, self._own = cells, own
         self.plain_variance = cells.squares(own, fit.share)
@@ -163,6 +176,7 @@ class EffectErrors:
         self.spillover = fit_spillover(fit, self.noise, self.plain_variance[0], two_sided)
         self.effects = weights @ (fit.plain_effect + (fit.unseen * self.spillover.slopes).sum(1))
         doubt = self._doubt(fit.unseen, self.effects, has_plain=True)
+        doubt = doubt.reaching(fit.terms.column.leaning.shifts.get(treatment + 1, 0), self.effects)
         self.variance = doubt.near(self.effects, two_sided)
         """For the end of the interval that is near zero, which decides significance."""
         self.outward = np.maximum(doubt.far(self.effects) - self.variance, 0)
@@ -185,7 +199,7 @@ class EffectErrors:
 
     def _doubt(self, moves: np.ndarray, value: np.ndarray | float, *, has_plain: bool) -> Doubt:
         fit, spillover, plain = self.fit, self.spillover, self.plain_variance * has_plain
-        leaning = (fit.terms.column.leaning * value) ** 2 * np.ones(len(plain))
+        leaning = (fit.terms.column.leaning.bias * value) ** 2 * np.ones(len(plain))
         if (shared := spillover.shared) is None:
             return Doubt(plain, leaning, leaning, np.ones(len(plain)))
         carried = self.weights @ np.einsum("kfg,kg->kf", spillover.carried, moves)
