@@ -11,7 +11,7 @@ and return to 0 as an effect stands clear of the noise. The interval reaches bac
 that does not lean, as users' effects may cancel. All is decided from one table of sums.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -36,6 +36,9 @@ BY_CHANCE = 5.0
 FORGIVEN = 0.5
 """Of that move's square, the interval puts this many variances down to chance. Chosen on effects
 that cancel between heavy and light users."""
+CREDIT = 0.85
+"""An interval's variance is at least this share of what it would be without leaning. The more
+noise leaning saves, the larger the bias that it can hide. Chosen likewise."""
 LEAST_GAIN = 0.97
 """Users are weighted only if that leaves under this share of the squared error."""
 LEAST_COUNT = 50
@@ -49,6 +52,8 @@ class Leaning:
 
     bias: float = 0.0
     """The root mean square of the bias, as a share of the effect."""
+    widening: float = 0.0
+    """The share by which the variance is raised, for the bias that the data cannot show."""
     shifts: dict[int, float] = field(default_factory=dict)
     """By arm, how much higher its effect is without leaning, beyond chance."""
 
@@ -106,8 +111,8 @@ def fit_levels(
     if not squares.sum() > 0:
         return None
     power = _effect_power(table)
-    by_cell, bias, shifts = _precision(table, power)
-    if power == 0 and bias == 0:
+    by_cell, leaning = _precision(table, power, arms[1:].tolist())
+    if power == 0 and not leaning.bias:
         return None
     scale = level**power * present
     precision = np.zeros(max(cells[-1], cell.max(initial=0)) + 1)
@@ -115,7 +120,7 @@ def fit_levels(
     precision = precision[cell]
     total, weighted = everyone.total([scale.sum(), scale @ precision])
     mean = total / users.sum()
-    leaning = Leaning(bias, dict(zip(arms[1:].tolist(), shifts * mean, strict=True)))
+    leaning = replace(leaning, shifts={arm: by * mean for arm, by in leaning.shifts.items()})
     return Levels(scale / mean, precision * total / weighted, level, leaning)
 
 
@@ -144,8 +149,8 @@ def _effect_power(table: _Table) -> float:
     return float(POWERS[evidence.argmax()])
 
 
-def _precision(table: _Table, power: float) -> tuple[np.ndarray, float, np.ndarray]:
-    """Each cell's precision, and the fields of `Leaning` for a user whose level is 1."""
+def _precision(table: _Table, power: float, treatments: list[int]) -> tuple[np.ndarray, Leaning]:
+    """Each cell's precision, and what that may do to the effect on a user whose level is 1."""
     scale = table.users * table.level**power
     total = scale.sum(axis=0) / scale.sum()
     each = table.level ** -LEANINGS[:, :1] * table.swings ** -LEANINGS[:, 1:]
@@ -165,4 +170,6 @@ def _precision(table: _Table, power: float) -> tuple[np.ndarray, float, np.ndarr
     best = int(error.argmin()) * bool(error.min() < LEAST_GAIN * error[0])
     beyond = np.sqrt(np.maximum(shifts[best] ** 2 - FORGIVEN * apart[best], 0))
     bias = CAUTION * UNEVENNESS * spread[best] if best else 0.0
-    return each[best], float(bias), np.sign(shifts[best]) * beyond
+    widening = max(CREDIT * variance[0] / variance[best] - 1, 0)
+    moved = dict(zip(treatments, np.sign(shifts[best]) * beyond, strict=True))
+    return each[best], Leaning(float(bias), float(widening), moved)

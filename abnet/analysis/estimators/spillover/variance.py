@@ -177,6 +177,8 @@ class EffectErrors:
         self.effects = weights @ (fit.plain_effect + (fit.unseen * self.spillover.slopes).sum(1))
         doubt = self._doubt(fit.unseen, self.effects, has_plain=True)
         doubt = doubt.reaching(fit.terms.column.leaning.shifts.get(treatment + 1, 0), self.effects)
+        hidden = fit.terms.column.leaning.widening * self.plain_variance
+        doubt = replace(doubt, sampling=doubt.sampling + hidden)
         self.variance = doubt.near(self.effects, two_sided)
         """For the end of the interval that is near zero, which decides significance."""
         self.outward = np.maximum(doubt.far(self.effects) - self.variance, 0)
