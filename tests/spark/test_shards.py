@@ -20,6 +20,7 @@ from abnet.shards import coarsening, rounds
 from abnet.shards.analysis import solve_shards
 from abnet.shards.design import Coarse, Request, shard_design
 from abnet.shards.graph import Shard
+from abnet.simulation.feedback import linear_in_means
 from tests.job_fixtures import PEOPLE, SAMPLE, USERS
 
 STARTS = [0, 3, 700, 1500]
@@ -27,6 +28,7 @@ METRICS = [
     abnet.Mean("y", before="y_before", missing="drop"),
     abnet.Mean("capped", value="spent", before="y_before", winsorize=0.95),
     abnet.Mean("silent", value="y", missing="zero"),
+    abnet.Mean("posts", before=["posts_before", "posts_earlier"]),
     abnet.Ratio("rate", numerator="spent", denominator="visits"),
     abnet.Quantile("p90", value="spent", quantile=0.9, before="y_before"),
     abnet.Quantile("median", value="visits"),
@@ -38,12 +40,17 @@ def outcomes_for(assignment):
     treated, size = (assignment.arm > 0) * 1.0, graph.user_count
     level = random.normal(size=size)
     y = level + treated + graph.friends_mean(treated) + random.normal(size=size)
+    usual = 5 * np.exp(1.2 * level)
+    bursts = np.exp(linear_in_means(graph, random.normal(0, 0.4, size), 0.6))
     return pd.DataFrame({
         "user_id": graph.user_ids.to_pandas(),
         "y": np.where((np.arange(size) > 1600) & (random.random(size) < 0.2), np.nan, y),
         "y_before": np.where(np.arange(size) % 900 == 5, np.nan, level),
         "spent": np.exp(y / 2),
         "visits": random.poisson(3, size),
+        "posts": random.poisson(usual * bursts * (1 + 0.1 * treated)),
+        "posts_before": random.poisson(usual),
+        "posts_earlier": random.poisson(usual),
     })  # fmt: skip
 
 
@@ -90,7 +97,8 @@ def test_shards_give_the_results_of_one_machine(sharded, kind, monkeypatch):
     theirs = estimate(assignment, outcomes, estimand, AnalysisOptions())
     assert theirs.effects[theirs.effects.community.isna()].estimate.notna().mean() > 0.7
     assert theirs.periods.estimate.notna().any() and theirs.segments.estimate.notna().any()
-    for table in "effects", "parts", "tests", "arms", "periods", "segments":
+    assert theirs.feedback.query("metric == 'posts'").rate.min() > 0.15
+    for table in "effects", "parts", "tests", "arms", "periods", "segments", "feedback":
         pd.testing.assert_frame_equal(
             getattr(ours, table), getattr(theirs, table), rtol=1e-8, atol=1e-8
         )

@@ -21,7 +21,7 @@ class Adjustment:
     """Arrays have a value for each of N users."""
 
     earlier: np.ndarray | None
-    """What the pre-period values predict; with `levels`, the whole prediction less its mean."""
+    """What the pre-period values predict; with `levels`, the whole prediction."""
     arm_blind: np.ndarray
     """As in `Prediction`, and so is `spent`."""
     spent: float
@@ -32,10 +32,11 @@ class Adjustment:
     echo: tuple[np.ndarray, ...] = ()
     """If they are correlated, the residuals and their means over friends."""
 
-    def covariates(self, centre: float) -> tuple[list[np.ndarray], ...]:
-        """The main covariate, the further ones and the echo, for an outcome less this `centre`.
+    def covariates(self) -> tuple[list[np.ndarray], ...]:
+        """The main covariate, the further ones and the echo.
 
-        With levels the outcome is divided by a user's scale, and so are they.
+        With levels the outcome is divided by a user's scale, and so are they. The main one may
+        then be constant. It is not centred, which would leave rounding to be fitted.
         """
         main = [] if self.earlier is None else [self.earlier]
         if self.levels is None:
@@ -43,7 +44,7 @@ class Adjustment:
         scale = self.levels.scale
         unit = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
         return (
-            [(row + centre) * unit - centre for row in main],
+            [row * unit for row in main],
             [*self.friends, unit - 1, np.log(self.levels.level)],
             [row * unit for row in self.echo],
         )
@@ -97,7 +98,7 @@ def _own_adjustment(
     if measured.metric.is_linear and (measured.before or len(traits)):
         levels = fit_levels(measured.overall, prediction, arm, everyone)
     if levels:
-        earlier = prediction.value - prediction.mean
+        earlier = prediction.value
     found = Adjustment(earlier, prediction.arm_blind, prediction.spent, levels)
     # Communities differ for many reasons, and the regression takes that out. It is no feedback.
     scale = (levels.level if levels else 1.0) * (arm >= 0)

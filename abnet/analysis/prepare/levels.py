@@ -95,7 +95,8 @@ def fit_levels(
     present, relative = arm >= 0, prediction.value / prediction.mean
     level = np.maximum(relative, LEAST_LEVEL)
     band = np.log2(level / LEAST_LEVEL) * 2
-    swing = np.clip(np.log2(prediction.swings) + 3, 0, SWING_BANDS - 1)
+    # Many users' swings are exactly 1, so that is the middle of a band, safe from rounding.
+    swing = np.clip(np.log2(prediction.swings) + 3.5, 0, SWING_BANDS - 1)
     cell = band.astype(np.int64) * SWING_BANDS + swing.astype(np.int64)
     counted = [level, outcome - prediction.value, prediction.residual**2, level - relative]
     sums = everyone.total(_by_cell(arm[present], cell[present], [v[present] for v in counted]))
@@ -107,7 +108,7 @@ def fit_levels(
     if raised.sum() > (OPPOSITE + LEAST_LEVEL) * users.sum() or np.ptp(cells) < SWING_BANDS:
         return None
     middle = LEAST_LEVEL * 2 ** ((cells // SWING_BANDS + 0.5) / 2)
-    table = _Table(users, levels, residuals, squares, middle, 2.0 ** (cells % SWING_BANDS - 2.5))
+    table = _Table(users, levels, residuals, squares, middle, 2.0 ** (cells % SWING_BANDS - 3))
     if not squares.sum() > 0:
         return None
     power = _effect_power(table)

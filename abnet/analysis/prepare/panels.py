@@ -165,7 +165,7 @@ def _panel(
 
     columns, values, predicted = [], [], []
     for measured, adjustment, outcomes in members:
-        main, further, echo = map(placed, adjustment.covariates(outcomes[0].centre))
+        main, further, echo = map(placed, adjustment.covariates())
         for outcome in outcomes:
             values.append(outcome.values)
             predicted.append(adjustment.arm_blind)
