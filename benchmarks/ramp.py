@@ -1,5 +1,5 @@
 """Ramps and trends with a known truth: coverage, width against the last phase alone, and how often
-an effect is said to be growing or fading.
+an effect is said to be growing, fading or reversed.
 
     python -m benchmarks.ramp [--assignments 8] [--parts ramps trends]
 """
@@ -32,6 +32,7 @@ COURSES = {
     "On weekends only": lambda day: 3.5 * (day % 7 >= 5),
     "Builds up": lambda day: (day + 1) / DAYS,
     "Halves each week": lambda day: 0.5 ** (day / 7),
+    "Reverses": lambda day: 1.0 if day < 14 else -1.2,
 }
 LOOKED_AT_DAILY = "None", "Constant"
 
@@ -71,7 +72,7 @@ def trend(product: Product, course: str, assignments: int) -> dict[str, float]:
             for seed in range(assignments)
         ]
     )
-    return {name: (said == name).any(axis=0).mean() for name in ("growing", "fading")}
+    return {name: (said == name).any(axis=0).mean() for name in ("growing", "fading", "reversed")}
 
 
 def main() -> None:

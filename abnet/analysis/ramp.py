@@ -7,9 +7,8 @@ whatever the baseline does. The errors allow for the clusters that the phases sh
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from itertools import combinations
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,15 +29,25 @@ Scaling = Literal["total", "rate", "fixed"]
 One that is fixed to its window, such as having done something at all, changes in an unknown way."""
 
 
+class Days(NamedTuple):
+    """Those that a metric's rows cover. Totals of days or weeks may reach past a window's end."""
+
+    whole: float
+    by_phase: Mapping[int, float]
+
+
 def combine_phases(
-    phases: Mapping[int, Solution], estimand: Estimand, scalings: Mapping[str, Scaling]
+    phases: Mapping[int, Solution],
+    estimand: Estimand,
+    scalings: Mapping[str, Scaling],
+    days: Mapping[str, Days],
 ) -> Results:
     """`phases` are by number, in order, and compare the same arms. `estimand` spans them all."""
     solutions = list(phases.values())
     last = solutions[-1]
     metrics = {
-        metric.name: _MetricRamp.of(metric.name, phases, estimand.window, scalings[metric.name])
-        for metric in estimand.metrics
+        name: _MetricRamp.of(name, phases, estimand.window, scalings[name], days[name])
+        for name in (metric.name for metric in estimand.metrics)
     }
     estimand = replace(
         estimand,
@@ -88,10 +97,17 @@ class _MetricRamp:
 
     @classmethod
     def of(
-        cls, name: str, ramp: Mapping[int, Solution], window: Window, scaling: Scaling
+        cls,
+        name: str,
+        ramp: Mapping[int, Solution],
+        window: Window,
+        scaling: Scaling,
+        counted: Days,
     ) -> "_MetricRamp":
-        numbers = np.array([number for number, each in ramp.items() if name in each.effects[0]])
-        days = np.array([_days(ramp[number].estimand.window) for number in numbers])
+        measured = [number for number, each in ramp.items() if name in each.effects[0]]
+        # Weekly rows have none in a short phase. With none in any, the load's check fails.
+        numbers = np.array([number for number in measured if counted.by_phase[number]] or measured)
+        days = np.array([counted.by_phase[number] or 1.0 for number in numbers])
         users = np.array([ramp[number].study.sizes.sum() for number in numbers], float)
         if scaling == "fixed":
             is_as_long = days == days[:, None]
@@ -102,7 +118,7 @@ class _MetricRamp:
         tables = phases[-1].tables
         arm, place = next((pair for pair in tables.arms.items() if pair[1] == 0), ("", None))
         primary = [global_estimate(p.effects[0][name], tables.primary, arm, place) for p in phases]
-        scale = _days(window) / days if scaling == "total" else np.ones(len(days))
+        scale = counted.whole / days if scaling == "total" else np.ones(len(days))
         covariance = working_covariance(users, days, primary)
         return cls(name, numbers.tolist(), phases, window, scale, covariance)
 
@@ -226,8 +242,3 @@ class _MetricRamp:
             return np.nan
         weights = self._weights((~np.isnan(values)).tolist())
         return float((values[weights > 0] / weights[weights > 0]).min())
-
-
-def _days(window: Window) -> float:
-    assert window.start is not None and window.end is not None
-    return (window.end - window.start) / timedelta(days=1)

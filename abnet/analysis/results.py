@@ -114,7 +114,8 @@ class Results:
         phases: If several phases of a ramp are combined, each one's own global rows, with its
             `phase`, `start` and `end`, and its `weight` in the combined row.
         trends: For timed events, the primary estimate in the `part` early and late, each with its
-            `start` and `end`. `trend` is growing or fading if they clearly differ, and else null.
+            `start` and `end`. `trend` is growing, fading or reversed if they clearly differ, and
+            else null.
         feedback: By `metric` and `arm`, the `rate` of feedback (0 to 1) that would explain how
             friends' outcomes move together, with its `std_error`. Where the experiment cannot
             bound it, `is_open_ended`: read the interval's near end as "at least".

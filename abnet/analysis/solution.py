@@ -53,7 +53,7 @@ class Solution:
             for number, column in enumerate(estimand.segments, start=1)
         }
         periods = tables.period_frame(self.periods, study.groupings[0].users)
-        trends, trend_tests = find_trends(tables, dict(self.periods), estimand.trend)
+        trends, trend_tests = find_trends(tables, headline, dict(self.periods), estimand.trend)
         fits = [fit for e in headline.values() if e.diagnostics for fit in e.diagnostics.findings]
         return Results(
             tables.effect_frame(headline, study.groupings[0]),

@@ -38,7 +38,7 @@ def stratify(
     `members` is the users' weight by community and cluster, and `totals` the `cluster_totals`.
     `ties` is between communities, or None if they have names and so must not be merged.
     """
-    _refuse_too_small(members.sum(axis=0), options)
+    _refuse_too_small(members.shape[1], options)
     notes: tuple[str, ...] = ()
     if ties is None:
         group = np.arange(members.shape[0], dtype=np.int32)
@@ -99,12 +99,12 @@ def _merge(members: csr_array, ties: np.ndarray, options: DesignOptions) -> np.n
     return renumber(np.where(sizes[group] > 0, by_size[group], 0))
 
 
-def _refuse_too_small(sizes: np.ndarray, options: DesignOptions) -> None:
-    clusters, arms = len(sizes), sum(share > 0 for share in options.shares)
+def _refuse_too_small(clusters: int, options: DesignOptions) -> None:
+    arms = sum(share > 0 for share in options.shares)
     needed = max(arms, block_size(options.shares) * (options.traffic < 1))
     if clusters * options.traffic < needed:
         raise DataError(
-            f"The experiment is too small: {sizes.sum():,.0f} users form {clusters:,} clusters, "
+            f"The experiment is too small: its users form {clusters:,} clusters, "
             f"and {options.traffic:.0%} of them is fewer than the {needed} that these arms need. "
             "Raise the traffic, or use fewer or more equal arms."
         )

@@ -1,7 +1,7 @@
 """The stretch of time that an analysis covers: one phase or all of a ramp, up to a look."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from math import ceil
@@ -10,7 +10,7 @@ from abnet.analysis.estimand import Window
 from abnet.analysis.options import Look
 from abnet.errors import DataError, SpecError
 from abnet.experiment.record import ExperimentRecord, Phase
-from abnet.sources.times import DAY
+from abnet.sources.times import DAY, Grid
 from abnet.spec.experiment import Spec
 
 
@@ -27,6 +27,22 @@ class PhaseWindow:
     look: Look | None
     earlier: tuple[tuple[int, datetime], ...] = ()
     """The phases before it that the window also covers, each with its end."""
+    steps: tuple[datetime, ...] = ()
+    """When traffic rose, if the window is of a whole ramp."""
+    grids: Mapping[str, Grid | None] = field(default_factory=dict, compare=False)
+    """For each timed metric of a ramp, the periods that its rows total."""
+    is_superseded: bool = False
+    """Whether it is of one phase, and a later one has begun."""
+
+    def on_grids(self, grids: Mapping[str, Grid | None]) -> "PhaseWindow":
+        """With its phases cut where the first timed metric's rows begin."""
+        return _with_phases(replace(self, grids=grids))
+
+    def days_counted(self, metric: str) -> float:
+        """A row that totals a period counts whole, if the period begins in the window."""
+        assert self.start is not None and self.end is not None
+        grid = self.grids.get(metric)
+        return (grid.length(self.start, self.end) if grid else self.length) / DAY
 
     def split(self) -> list["PhaseWindow"]:
         """A window for each phase that is covered. All have this one's look."""
@@ -96,7 +112,9 @@ def window_of(
     else:
         stop, look = _look_at(start, end, now, whole_days=as_of is None)
     window = PhaseWindow(phase, len(starts), start, stop, launch, look)
-    return _with_phases(window, starts[:phase]) if is_whole else window
+    if is_whole:
+        return _with_phases(replace(window, steps=tuple(filter(None, starts[1:phase]))))
+    return replace(window, is_superseded=phase < chosen_phase(spec, starts, None, now))
 
 
 def _look_at(
@@ -114,17 +132,18 @@ def _look_at(
     return stop, Look(day=day, days=days)
 
 
-def _with_phases(window: PhaseWindow, starts: Sequence[datetime | None]) -> PhaseWindow:
+def _with_phases(window: PhaseWindow) -> PhaseWindow:
     """The window, divided among the phases that have a part of it."""
     origin, stop = window.start, window.end
     assert origin is not None and stop is not None
-    begins = [origin]
-    for step in starts[1:]:
-        assert step is not None
+    begins, grid = [origin], next(iter(window.grids.values()), None)
+    for step in window.steps:
         # Part of a day is not that part of its events, so a day in which traffic rose stays with
-        # the earlier phase, whose users had their arms throughout.
-        is_settled = step - begins[-1] >= DAY
-        step = origin + ceil((step - origin) / DAY) * DAY if is_settled else step
+        # the earlier phase, whose users had their arms throughout. So does a row's period.
+        if step - begins[-1] >= DAY and not (grid and grid.period >= DAY):
+            step = origin + ceil((step - origin) / DAY) * DAY
+        if grid:
+            step = grid.next_start(step) if grid.length(begins[-1], step) else begins[-1]
         begins.append(min(max(step, begins[-1]), stop))
     spans = enumerate(pairwise([*begins, stop]), 1)
     *earlier, (last, _) = ((phase, end) for phase, (start, end) in spans if start < end)

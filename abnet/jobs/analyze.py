@@ -10,8 +10,8 @@ import pandas as pd
 
 from abnet.analysis.results import Results
 from abnet.experiment.backend import Backend
-from abnet.experiment.measurement.measure import measure
-from abnet.experiment.measurement.stored_results import effect_rows, has_latest_data
+from abnet.experiment.measurement.measure import fitted_to_rows, measure
+from abnet.experiment.measurement.stored_results import WINDOW_KEYS, effect_rows, has_latest_data
 from abnet.experiment.measurement.subjects import Subjects, drawn_subjects, external_subjects
 from abnet.experiment.phases import PhaseWindow, moment_text, window_of
 from abnet.experiment.record import load_experiment
@@ -25,7 +25,6 @@ from abnet.store.store import Store
 from abnet.store.tables import Command
 
 _CHECK_KEYS = ("name", "status", "message")
-_WINDOW_KEYS = ("window_start", "window_end")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class Analyzed:
                 {key: getattr(check, key) for key in _CHECK_KEYS} for check in results.health
             ],
             "results": [
-                row | dict(zip(_WINDOW_KEYS, estimand.window_of(row["metric"]), strict=True))
+                row | dict(zip(WINDOW_KEYS, estimand.window_of(row["metric"]), strict=True))
                 for row in _records(results.effects)
             ],
             "phases": _records(results.phases[results.phases.is_primary]),
@@ -102,7 +101,7 @@ def _analyze(
 ) -> Analyzed:
     spec, store = backend.spec, backend.store
     experiment = None if spec.assignment else load_experiment(store, spec.name)
-    window = window_of(spec, experiment, phase, as_of)
+    window = fitted_to_rows(backend, window_of(spec, experiment, phase, as_of))
     if experiment:
         subjects = drawn_subjects(backend, experiment, window)
     else:

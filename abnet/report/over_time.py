@@ -1,4 +1,4 @@
-"""What a report says of time: the phases of a ramp, and an effect that is growing or fading."""
+"""What a report says of time: the phases of a ramp, and an effect that is changing."""
 
 from abnet.analysis.results import Results
 from abnet.report.comparisons import Comparison, Stretch
@@ -6,8 +6,9 @@ from abnet.report.context import dates, days_text, phases_text
 from abnet.report.numbers import Interval, p_clause
 
 TRENDS = {
-    "growing": ("still growing", "so the lasting effect is probably larger than the estimate"),
-    "fading": ("fading", "as a novelty does, so the lasting effect is probably smaller"),
+    "growing": ("is still growing", "so the lasting effect is probably larger than the estimate"),
+    "fading": ("is fading", "as a novelty does, so the lasting effect is probably smaller"),
+    "reversed": ("has reversed", "so the estimate is an average of effects with opposite signs"),
 }
 
 
@@ -47,7 +48,7 @@ def _trend(results: Results, comparison: Comparison) -> list[str]:
     (state, meaning), (early, late) = TRENDS[comparison.trend], comparison.early_and_late
     first, last = _on_one_scale(early, late)
     return [
-        f"The effect{_of(results, comparison)} is {state} ({p_clause(comparison.tests['trend'])}), "
+        f"The effect{_of(results, comparison)} {state} ({p_clause(comparison.tests['trend'])}), "
         f"{meaning}. From {dates(late.window)} it was "
         f"{last.point}{'' if last.relative else ' in its own units'} ({last.bounds}), against "
         f"{first.point} from {dates(early.window)}."
@@ -60,7 +61,7 @@ def combination(results: Results) -> list[str]:
         return []
     return [
         "The phases of the ramp are combined, each by how much it tells. A total is their average "
-        f"for a day, times the window's {days_text(results.estimand.window)}."
+        "for a day, times the days that are counted in the whole window."
     ]
 
 

@@ -76,10 +76,15 @@ def measures_of(metric: SpecMetric) -> list[Measure]:
     return [Measure(metric, key) for key in metric.inputs]
 
 
+def has_automatic_history(metric: SpecMetric) -> bool:
+    """Whether its earlier totals are taken from the events, if the events are timed."""
+    return not before_columns(metric) and not is_of_events(metric)
+
+
 def automatic_measures(metrics: Sequence[SpecMetric]) -> list[Measure]:
-    """Those whose earlier totals are taken from the events, if the events are timed."""
-    chosen = (each for each in metrics if not before_columns(each) and not is_of_events(each))
-    return [measure for metric in chosen for measure in measures_of(metric)]
+    return [
+        each for metric in filter(has_automatic_history, metrics) for each in measures_of(metric)
+    ]
 
 
 def wants_events(metric: SpecMetric) -> bool:

@@ -28,7 +28,7 @@ from abnet.sources.measures import (
 from abnet.sources.outcomes import Outcomes, Part
 from abnet.sources.relations import QUERY_LABEL, Relation, numbered, open_source
 from abnet.sources.spans import Span, measure_span
-from abnet.sources.times import DAY, Clock, open_clock
+from abnet.sources.times import DAY, Clock, Grid, grid_of, open_clock
 from abnet.spec.experiment import (
     SPEC_METRICS,
     ExposuresSource,
@@ -74,6 +74,30 @@ class OutcomeReader:
                 queries.add(relation, user_id, time, metrics)
         return queries.outcomes()
 
+    def grids(self, estimand: Estimand[SpecMetric]) -> dict[str, Grid | None]:
+        """For each timed metric, in order, the periods that `read` will find its rows to total."""
+        found: dict[str, Grid | None] = {}
+        groups = group_by_source(estimand.metrics, self.source)
+        for (source, user_id, time), metrics in groups.items():
+            with self.open(source, [user_id]) as relation:
+                if clock := self.clock(relation, time, metrics, estimand):
+                    grid = grid_of(relation, clock, estimand.window)
+                    found |= {metric.name: grid for metric in metrics}
+        return found
+
+    def clock(
+        self,
+        relation: Relation,
+        time: str | None,
+        metrics: list[SpecMetric],
+        estimand: Estimand[SpecMetric],
+    ) -> Clock | None:
+        """Of the rows that these metrics share, if they are timed."""
+        if not (time and is_timed(relation, time, metrics)):
+            return None
+        launch = estimand.pre_period.end if estimand.pre_period else estimand.window.start
+        return open_clock(relation, time, launch, self.utc_offset)
+
     def read_log(self, log: ExposuresSource, window: Window) -> Outcomes:
         """An exposure log, as the one metric of having met the feature."""
         keys = {"name": "met the feature", "aggregate": "any", "where": log.where}
@@ -95,10 +119,7 @@ class _Queries:
     def add(
         self, relation: Relation, user_id: str, time: str | None, metrics: list[SpecMetric]
     ) -> None:
-        if time and is_timed(relation, time, metrics):
-            before = self.estimand.pre_period
-            launch = before.end if before else self.estimand.window.start
-            clock = open_clock(relation, time, launch, self.reader.utc_offset)
+        if clock := self.reader.clock(relation, time, metrics, self.estimand):
             self._add_events(relation, user_id, clock, metrics)
             return
         if aggregated := [metric for metric in metrics if wants_events(metric)]:

@@ -3,6 +3,7 @@
 The bounds are converted to the column's type, not the reverse, so indexes and partitions apply.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
@@ -29,9 +30,31 @@ WESTMOST = timedelta(hours=12)
 """How long after UTC's the latest zone's day ends."""
 FEWEST_GAPS = 3
 """A few days that happen to be evenly spaced are not weeks."""
+UNEVEN = 0.05
+"""The share of a period by which its length may vary, as a day's does with summer time."""
 STAMP_SAMPLE = 20_000
 ROWS_PER_STAMP = 5
 """Times on round marks that this many rows share are the starts of periods, not instants."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The periods that a source's rows are totals of."""
+
+    period: timedelta
+    marks: tuple[datetime, ...]
+    """When some of them begin, in order. Summer time moves them, so one would not always do."""
+
+    def next_start(self, moment: datetime) -> datetime:
+        """Of the first period that `Clock.within` counts from this moment on."""
+        place = bisect_left(self.marks, moment)
+        regular = moment + (self.marks[max(place - 1, 0)] - moment) % self.period
+        known = (m for m in self.marks[place : place + 1] if m <= regular + self.period * UNEVEN)
+        return next(known, regular)
+
+    def length(self, start: datetime, end: datetime) -> timedelta:
+        """Of the periods that count in a window."""
+        return round((self.next_start(end) - self.next_start(start)) / self.period) * self.period
 
 
 @dataclass(frozen=True)
@@ -128,12 +151,12 @@ def open_clock(
     clock = _typed_clock(relation, name)
     if clock.whole_days:
         clock = replace(clock, period=DAY, mark=EPOCH)
-    if near and (marks := _marks(relation, clock, near)):
+    if near and (marks := _marks(relation, clock, (near - 28 * DAY, near + 28 * DAY))):
         gaps = sorted(later - earlier for earlier, later in pairwise(marks)) or [DAY]
         period = gaps[len(gaps) // 2]
         is_daily = all(mark == midnight(mark) for mark in marks)
         # Summer time moves a mark by an hour. Each user's own midnight gives no even steps.
-        usual = sum(abs(gap - period) <= period / 20 for gap in gaps)
+        usual = sum(abs(gap - period) <= period * UNEVEN for gap in gaps)
         is_even = usual >= 0.75 * len(gaps) and (period <= DAY or len(gaps) >= FEWEST_GAPS)
         period = period if is_even else DAY
         mark = max((mark for mark in marks if mark <= near), default=marks[0])
@@ -145,10 +168,18 @@ def open_clock(
     return replace(clock, lag=max(-utc_offset, timedelta()), slack=WESTMOST)
 
 
-def _marks(relation: Relation, clock: Clock, near: datetime) -> list[datetime]:
-    """The times within four weeks, if they are the starts of periods such as days or hours."""
+def grid_of(relation: Relation, clock: Clock, window: Bounds) -> Grid | None:
+    """Over a window. Events have none, and nor have periods that differ from user to user."""
+    if clock.mark is None:
+        return None
+    marks = [] if clock.whole_days else _marks(relation, clock, window)
+    return Grid(clock.period, tuple(marks) or (clock.mark + clock.lag,))
+
+
+def _marks(relation: Relation, clock: Clock, window: Bounds) -> list[datetime]:
+    """The times in a window, if they are the starts of periods such as days or hours."""
     times = relation.select(*numbered([clock.column]))
-    times = times.where(clock.within((near - 28 * DAY, near + 28 * DAY)))
+    times = times.where(clock.within(window))
     sample = relation.read(times.limit(STAMP_SAMPLE))[0]
     distinct = sample.unique()
     if len(sample) < ROWS_PER_STAMP * len(distinct) or not _are_round(clock, distinct):

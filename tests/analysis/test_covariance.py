@@ -6,6 +6,7 @@ import pytest
 from abnet.analysis.estimand import Window
 from abnet.analysis.estimators.difference import compare_arms
 from abnet.analysis.estimators.protocol import ClusterErrors, Estimate
+from abnet.analysis.estimators.spillover.variance import Doubt
 from abnet.analysis.inference.covariance import change_p, weighted_sum
 from abnet.analysis.inference.trend import early_and_late
 from abnet.analysis.inference.weights import best_weights, working_covariance
@@ -37,6 +38,15 @@ def test_doubt_does_not_average_away_while_independent_errors_do():
 
     mean = weighted_sum([in_cluster(0), in_cluster(1)], np.array([0.5, 0.5]))
     assert (mean.variance, mean.outward) == pytest.approx((2 + 9, 16))
+
+
+def test_a_sum_that_is_clearer_than_its_terms_pays_for_their_doubt():
+    terms = [ClusterErrors(np.array([k]), np.ones(1), np.zeros(1)) for k in range(4)]
+    phases = [Estimate(1.9, 1, 500, 1, 0, 0, outward=1, errors=each) for each in terms]
+    mean = weighted_sum(phases, np.full(4, 0.25))
+    alone = Doubt(*np.array([0.25, 1, 1, 1])).near(np.array(1.9), two_sided=False)
+    assert alone > 0.35 and mean.variance == pytest.approx(alone)
+    assert mean.variance + mean.outward == pytest.approx(1.25)
 
 
 @pytest.mark.parametrize("share", [0.5, 1, 3])
@@ -89,4 +99,4 @@ def test_the_days_that_are_compared_are_the_same_weekdays(days, length):
 def test_weekdays_and_a_drifting_baseline_are_no_trend(is_skewed):
     product = Product(is_skewed, 1.0, lambda day: 1.0 + (day % 7 >= 5), drift=0.05, users=2000)
     said = verdicts(trend_looks(product, 17, [17], columns=40, seed=0)[0])
-    assert len(said) == 40 and np.isin(said, ["growing", "fading"]).sum() <= 5
+    assert len(said) == 40 and np.isin(said, ["growing", "fading", "reversed"]).sum() <= 5

@@ -6,7 +6,7 @@ import abnet
 from abnet.analysis.analyze import solve
 from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.options import AnalysisOptions
-from abnet.analysis.ramp import combine_phases
+from abnet.analysis.ramp import Days, combine_phases
 from abnet.analysis.solution import AnalysisRequest
 from tests.job_fixtures import PEOPLE, SAMPLE
 from tests.support.ramp import day
@@ -27,7 +27,7 @@ def test_segments_are_combined_and_scaled_like_the_whole(edges):
         own = Estimand(whole.metrics, Window(day(start), day(end)), segments=whole.segments)
         request = AnalysisRequest(AnalysisOptions(), keep_errors=True)
         phases[number] = solve(assignment, outcomes, own, request)
-    results = combine_phases(phases, whole, {"y": "total"})
+    results = combine_phases(phases, whole, {"y": "total"}, {"y": Days(8, {1: 6, 2: 2})})
     combined, first, last = (
         each.segments.query("is_primary").estimate.to_numpy()
         for each in (results, phases[1].results(), phases[2].results())

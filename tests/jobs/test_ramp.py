@@ -14,6 +14,7 @@ from abnet.experiment.record import load_experiment
 from abnet.jobs.analyze import analyze
 from abnet.jobs.assign import assign
 from abnet.jobs.warehouse import run_job
+from abnet.sources.times import Grid
 from tests.job_fixtures import overall
 from tests.support.ramp import START, Product, day, global_rows, network, ramp_keys, run_ramp
 
@@ -201,10 +202,61 @@ def test_an_effect_that_grows_or_fades_is_said_everywhere(workspace, tmp_path, t
         assert f"{trend} (p" in text and "From 2026-02-09 to 2026-02-16 UTC it was" in flat(text)
 
 
-def test_a_ramp_is_tested_for_a_trend_within_its_latest_long_phase(workspace):
-    results = analyze(run_ramp(workspace, GAUSSIAN, ramp_keys((2, 9, 2), (0.3, 0.6, 1)))[0]).results
-    assert list(results.trends.start) == [day(2), day(9)] and results.trends.trend.isna().all()
-    assert "growing" not in repr(results) and "fading" not in repr(results)
+@pytest.mark.parametrize("turn", [7, 14])
+def test_an_effect_that_changes_sign_has_reversed(workspace, turn):
+    product = Product(effect=1.0, course=lambda day: 1.0 if day < turn else -1.2, users=2000)
+    results = analyze(run_ramp(workspace, product, ramp_keys((21,), (1,)))[0]).results
+    assert set(results.trends.trend) == {"reversed"}
+    assert "on y0 has reversed (p" in flat(results.to_markdown())
+
+
+def test_only_the_latest_days_are_tested_for_a_trend(workspace):
+    product = Product(effect=1.0, course=lambda day: day / 7 * (day < 14), users=2000)
+    spec, _ = run_ramp(workspace, product, ramp_keys((14, 7), (0.5, 1)))
+    assert "still growing" in analyze(spec, as_of=day(14)).results.to_markdown()
+    for phase in (None, 1):
+        results = analyze(spec, phase=phase).results
+        assert results.trends.empty and "growing" not in results.to_markdown()
+
+
+def by_week(events):
+    week = START + (events["at"] - START) // timedelta(7) * timedelta(7)
+    return events.assign(at=week).groupby(["user_id", "at"], as_index=False).sum()
+
+
+@pytest.mark.parametrize(
+    ("is_weekly", "moment", "counted"), [(False, 8.25, 9), (False, 8.5, 9), (True, 9, 14)]
+)
+def test_a_total_is_scaled_by_the_rows_that_count(workspace, is_weekly, moment, counted):
+    spec, _ = run_ramp(workspace, GAUSSIAN, ramp_keys((7, 7), (0.3, 1)))
+    if is_weekly:
+        workspace.put("events", by_week(workspace.read("events")))
+    early, whole = (overall(analyze(spec, as_of=day(each)).results) for each in (moment, counted))
+    assert early.control_mean == pytest.approx(whole.control_mean, rel=0.01)
+    assert early.estimate == pytest.approx(whole.estimate, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "is_weekly", "ends"),
+    [
+        ((0.25, 0.25, 8.5), False, {1: 1, 3: 9}),
+        ((3, 0.5, 5.5), False, {1: 3, 2: 4, 3: 9}),
+        ((3, 8, 3), True, {1: 7, 2: 14}),
+    ],
+)
+def test_steps_are_rounded_to_the_rows_periods(workspace, lengths, is_weekly, ends):
+    spec, _ = run_ramp(workspace, GAUSSIAN, ramp_keys(lengths, (0.4, 0.7, 1)))
+    if is_weekly:
+        workspace.put("events", by_week(workspace.read("events")))
+    phases = analyze(spec).period.split()
+    assert {each.phase: (each.end - START) / timedelta(1) for each in phases} == ends
+
+
+@pytest.mark.parametrize("shift", [-1 / 24, 1 / 24])
+def test_summer_time_adds_no_day_to_a_phase(shift):
+    grid = Grid(timedelta(1), tuple(day(k + shift * (k > 2)) for k in range(7)))
+    assert grid.length(START, day(7 + shift)) == timedelta(7)
+    assert grid.next_start(day(2.5)) == day(3 + shift)
 
 
 @pytest.mark.parametrize("ends", [day(20), None])

@@ -147,14 +147,14 @@ def trend_looks(
         table = {"user_id": graph.user_ids.to_pandas()}
         table |= {f"before{k}": each for k, each in enumerate(values[:HISTORY].sum(0).T)}
         periods = []
-        for part, window in enumerate(trend):
+        for part, window in enumerate([*trend, Window(START, day(look))]):
             first, last = (HISTORY + (moment - START).days for moment in window)
             table |= {f"y{k}_{part}": each for k, each in enumerate(values[first:last].sum(0).T)}
             metrics = (
                 Mean(f"y{k}", value=f"y{k}_{part}", before=f"before{k}") for k in range(columns)
             )
             periods.append(Period(window, tuple(metrics)))
-        estimand = Estimand(periods[0].metrics[:1], periods=tuple(periods), trend=trend)
+        estimand = Estimand(periods[-1].metrics, periods=tuple(periods[:-1]), trend=trend)
         plan, when = AnalysisOptions(permutations=0), Look(day=look, days=days)
         found.append(estimate(assignment, pd.DataFrame(table), estimand, plan, when))
     return found
@@ -166,7 +166,7 @@ def _design(users: int) -> Any:
 
 
 def verdicts(results: Results) -> np.ndarray:
-    """For each metric: growing, fading or None."""
+    """For each metric: growing, fading, reversed or None."""
     return results.trends[results.trends.part == "late"].trend.to_numpy()
 
 

@@ -9,10 +9,12 @@ spillover. More days do not average that away, so it counts as fully correlated.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from abnet.analysis.estimators.protocol import ClusterErrors, Estimate
+from abnet.analysis.estimators.spillover.variance import Doubt
 
 CLEAR_LEVEL = 3.0
 """An untreated mean has a lift if it is this many standard errors from zero. A judgement."""
@@ -30,7 +32,33 @@ def by_cluster(estimates: Sequence[Estimate]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def weighted_sum(estimates: Sequence[Estimate], coefficients: np.ndarray) -> Estimate:
-    """The coefficients are positive."""
+    """The coefficients are positive.
+
+    An interval's near end holds doubt about the shape only as far as it is clear of zero. A sum may
+    be clearer than its terms, which then owe the difference.
+    """
+    summed = _sum(estimates, coefficients)
+    share = _share_held(summed)
+    owed = [max(share - _share_held(each), 0) * each.outward for each in estimates]
+    if not any(owed):
+        return summed
+    charged = [
+        replace(each, variance=each.variance + more, outward=each.outward - more)
+        for each, more in zip(estimates, owed, strict=True)
+    ]
+    return _sum(charged, coefficients)
+
+
+def _share_held(estimate: Estimate) -> float:
+    """Of its doubt, by the near end. The far end's doubt stands in for that toward zero."""
+    if not estimate.outward > 0:
+        return 0.0
+    sampling, shape, value = map(np.array, (estimate.variance, estimate.outward, estimate.value))
+    near = Doubt(sampling, shape, shape, np.array(1.0)).near(value, two_sided=False)
+    return float((near - sampling) / shape)
+
+
+def _sum(estimates: Sequence[Estimate], coefficients: np.ndarray) -> Estimate:
     value, variance, df, control, control_variance, covariance, outward = np.transpose(
         [
             (e.value, e.variance, e.df, e.control, e.control_variance, e.covariance, e.outward)

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.health.volume import thin_days
-from abnet.analysis.metrics import Metric, before_by_input, before_columns, is_of_events
+from abnet.analysis.metrics import Metric, before_by_input, before_columns
 from abnet.graph.graph import Graph
-from abnet.sources.measures import group_by_source, is_timed
+from abnet.sources.measures import group_by_source, has_automatic_history, is_timed
 from abnet.sources.outcomes import Outcomes, not_among
 from abnet.sources.queries import OutcomeReader
 from abnet.sources.spans import Span
@@ -115,11 +115,7 @@ def _predictors(spec: Spec, reader: OutcomeReader) -> list[SpecMetric]:
     for (source, user_id, time), metrics in group_by_source(spec.metrics, spec.outcomes).items():
         with suppress(MissingTableError), reader.open(source, [user_id]) as relation:
             timed += metrics * is_timed(relation, time, metrics)
-    return [
-        each
-        for each in spec.metrics[1:]
-        if each in timed and not before_columns(each) and not is_of_events(each)
-    ]
+    return [each for each in spec.metrics[1:] if each in timed and has_automatic_history(each)]
 
 
 def _like(rows: pa.Table, longest: pa.Table) -> pa.Table:
@@ -188,8 +184,8 @@ def _from_before_columns(
     named = before_by_input(metric)
     if not all(named.values()):
         return Past()
-    columns = {key: names[0] for key, names in named.items()}
     # The rest may overlap the first, or follow it, and would then seem to predict it.
+    columns = {key: names[0] for key, names in named.items()}
     changes: dict[str, Any] = (
         columns | dict.fromkeys(metric.inputs.values()) | {"missing": metric.missing or "drop"}
     )

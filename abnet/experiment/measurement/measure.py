@@ -9,7 +9,7 @@ from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.health.account import with_accounts
 from abnet.analysis.inference.trend import early_and_late
 from abnet.analysis.metrics import Metric, is_of_events
-from abnet.analysis.ramp import combine_phases
+from abnet.analysis.ramp import Days, combine_phases
 from abnet.analysis.results import Results, worst_first
 from abnet.analysis.solution import AnalysisRequest
 from abnet.experiment.backend import Backend
@@ -22,6 +22,14 @@ from abnet.experiment.phases import PhaseWindow
 from abnet.sources.outcomes import Outcomes
 from abnet.sources.queries import OutcomeReader
 from abnet.spec.experiment import Spec, SpecMetric
+
+
+def fitted_to_rows(backend: Backend, window: PhaseWindow) -> PhaseWindow:
+    """Rows that total days or weeks cannot be split, so they decide which phases have outcomes."""
+    if not window.steps:
+        return window
+    reader = OutcomeReader(backend.spec.outcomes, backend.open, backend.spec.utc_offset)
+    return window.on_grids(reader.grids(_question(backend.spec, window, over_time=False)))
 
 
 def measure(
@@ -75,8 +83,8 @@ def measure(
 def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[SpecMetric]:
     """Phases are further periods, so that one reading of the events serves them all."""
     phases, first = window.split(), spec.metrics[:1]
-    # The days that are compared share an assignment, so they are in one phase.
-    trend = next(filter(None, (early_and_late(each.bounds) for each in reversed(phases))), None)
+    # The days that are compared share an assignment, and only the latest tell what will last.
+    trend = None if window.is_superseded else early_and_late(phases[-1].bounds)
     periods = dict.fromkeys(trend or (), first)
     if window.earlier:
         periods |= {each.bounds: spec.metrics for each in phases}
@@ -124,6 +132,12 @@ def _over_phases(
         each.name: ramp.scaling_of(each, is_timed=each.name not in untimed, users_vary=met.is_timed)
         for each in spec.metrics
     }
-    results = combine_phases(solved, whole, scalings)
+    days = {
+        name: Days(
+            window.days_counted(name), {p.phase: p.days_counted(name) for p in window.split()}
+        )
+        for name in scalings
+    }
+    results = combine_phases(solved, whole, scalings, days)
     notes = (*left_out, *ramp.notes_of(solved))
     return replace(results, health=ramp.checks_of(solved), notes=notes)

@@ -14,6 +14,8 @@ from abnet.store.store import Store
 from abnet.store.tables import Command
 from abnet.warehouse.protocol import TIMESTAMP
 
+WINDOW_KEYS = ("window_start", "window_end")
+
 
 def has_latest_data(spec: Spec, store: Store, window: PhaseWindow, *, is_one_phase: bool) -> bool:
     """Whether no stored analysis reads later outcomes or, of a phase that was asked for, the same
@@ -45,7 +47,7 @@ def effect_rows(results: Results, phase: int, communities: Mapping[str, Any] | N
     rows = pa.Table.from_pandas(labelled, preserve_index=False)
     before = estimand.pre_period or Window()
     moments = [(*estimand.window_of(metric), *before) for metric in effects["metric"]]
-    names = "window_start", "window_end", "pre_period_start", "pre_period_end"
+    names = *WINDOW_KEYS, "pre_period_start", "pre_period_end"
     for place, name in enumerate(names):
         rows = rows.append_column(name, pa.array([each[place] for each in moments], TIMESTAMP))
     return rows

@@ -64,9 +64,9 @@ def triggered_by_phase(
     """Whether to use the log. Phases must agree on whom they cover, so the one with the most data
     decides, or with `needs_last` the last. Another whose log is in doubt is then left out."""
     phases = {each.phase: each for each in window.split()}
-    everyone: dict[int, Outcomes | None] = dict.fromkeys(phases)
+    no_logs: dict[int, Outcomes | None] = dict.fromkeys(phases)
     if not (source := spec.exposures):
-        return Triggered(everyone)
+        return Triggered(no_logs)
     cohorts = {number: subjects.cohort_in(number) for number in phases}
 
     def judge(number: int) -> _Verdict:
@@ -78,7 +78,7 @@ def triggered_by_phase(
         deciding = max(phases, key=lambda k: int(cohorts[k].sizes.sum()) * phases[k].length)
     if (main := judge(deciding)).doubt:
         check = main.warning("The exposure log is not used, and the estimate covers everyone.")
-        return Triggered(everyone, [check], rows=main.rows)
+        return Triggered(no_logs, [check], rows=main.rows)
     verdicts = {number: main if number == deciding else judge(number) for number in phases}
     checks = [
         each.warning(f"Phase {number} is left out, as its exposure log cannot be used.")
