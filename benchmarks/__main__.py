@@ -13,7 +13,9 @@ from importlib import import_module
 from benchmarks.targets import HEADER
 
 PARTS = [
+    "activity",
     "trial",
+    "feedback",
     "coverage",
     "aa",
     "health",

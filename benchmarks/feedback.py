@@ -10,7 +10,6 @@ With z who is treated, W the mean over friends, and e = 0.7 trait + 0.7 fresh no
 The pre-period comes from the same model with nobody treated.
 """
 
-import argparse
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -25,10 +24,10 @@ from abnet.graph.graph import Graph
 from abnet.simulation.feedback import complex_contagion, linear_in_means
 from benchmarks.peers import PEERS, half_treated, regress_on_arm
 from benchmarks.targets import Target, show
-from benchmarks.trial import DENSE, SPARSE, geometric_mean
+from benchmarks.trial import DENSE, SEEDS, SPARSE, geometric_mean, run_as_asked
 from tests.support.data import real_graph
 
-SEEDS, DRAWS = range(20, 25), 24
+DRAWS = 24
 TRUTH_DRAWS = 60
 Shape = Callable[[Graph, np.ndarray, np.ndarray], np.ndarray]
 """Outcomes, from each user's mean of their own and their friends' treatment, and their noise."""
@@ -133,20 +132,5 @@ def targets(rows: pd.DataFrame | None = None) -> list[Target]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--graphs", nargs="+", default=SPARSE + DENSE)
-    parser.add_argument("--seeds", type=int, default=len(SEEDS))
-    parser.add_argument("--first-seed", type=int, default=SEEDS.start)
-    parser.add_argument("--draws", type=int, default=DRAWS)
-    parser.add_argument("--save", help="a CSV file for every estimate")
-    given = parser.parse_args()
-    seeds = range(given.first_seed, given.first_seed + given.seeds)
-    rows = run_all(given.graphs, seeds, given.draws)
-    if given.save:
-        rows.to_csv(given.save, index=False)
-    show(targets(rows))
-
-
 if __name__ == "__main__":
-    main()
+    show(targets(run_as_asked(__doc__, run_all, DRAWS)))

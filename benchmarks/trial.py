@@ -226,20 +226,23 @@ def targets() -> list[Target]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_as_asked(
+    about: str | None, run_all: Callable[[list[str], range, int], pd.DataFrame], draws: int
+) -> pd.DataFrame:
+    """On the graphs, seeds and draws of the command line."""
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--graphs", nargs="+", default=SPARSE + DENSE)
     parser.add_argument("--seeds", type=int, default=len(SEEDS))
     parser.add_argument("--first-seed", type=int, default=SEEDS.start)
-    parser.add_argument("--draws", type=int, default=DRAWS)
+    parser.add_argument("--draws", type=int, default=draws)
     parser.add_argument("--save", help="a CSV file for every estimate")
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + given.seeds)
     rows = run_all(given.graphs, seeds, given.draws)
     if given.save:
         rows.to_csv(given.save, index=False)
-    print(summarise(rows).round(3).to_string())
+    return rows
 
 
 if __name__ == "__main__":
-    main()
+    print(summarise(run_as_asked(__doc__, run_all, DRAWS)).round(3).to_string())
