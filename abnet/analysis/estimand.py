@@ -4,9 +4,9 @@ Sources are asked for an estimand, and return it with its metrics pointed at the
 loaded. The analysis answers that one, and the results carry it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from abnet.analysis.metrics import Metric
@@ -19,6 +19,26 @@ class Window(NamedTuple):
 
     start: datetime | None = None
     end: datetime | None = None
+
+    def without(self, gaps: Iterable["Window"]) -> list["Window"]:
+        """What is left of it by gaps that each have a start, and are in order."""
+        start, stretches = self.start, []
+        for gap in gaps:
+            assert gap.start is not None
+            stretches.append(Window(start, min(gap.start, self.end or gap.start)))
+            if gap.end is None:
+                break
+            start = max(gap.end, start or gap.end)
+        else:
+            stretches.append(Window(start, self.end))
+        return [
+            each for each in stretches if not (each.start and each.end) or each.start < each.end
+        ]
+
+
+def total_length(windows: Iterable[Window]) -> timedelta:
+    """Of those that have both ends."""
+    return sum((end - start for start, end in windows if start and end), timedelta())
 
 
 @dataclass(frozen=True)
@@ -46,6 +66,8 @@ class Estimand(Generic[M]):
     """An early and a late one of `periods`, equally long, to compare in `Results.trends`."""
     windows: Mapping[str, Window] = field(default_factory=dict)
     """In a ramp, for each metric whose figures are of one phase's days and not of `window`."""
+    gaps: tuple[Window, ...] = ()
+    """When the arms were not served, in order. No outcome from then counts in any window."""
 
     def window_of(self, metric: str) -> Window:
         return self.windows.get(metric, self.window)

@@ -33,3 +33,6 @@ class Look(Options):
     """The planned length. The look on that day, or later, is the final one."""
     earlier_days: int = Field(default=0, ge=0)
     """Days of a ramp that came before those, and had looks of their own."""
+    is_last: bool = False
+    """Whether the experiment was ended on this day, ahead of plan. The look is then final, but
+    keeps an early look's share of the error rate, since the outcomes may be why it was ended."""

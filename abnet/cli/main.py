@@ -1,12 +1,13 @@
 """The `abnet` command. Each subcommand imports its job only when it runs, so --help is instant."""
 
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from abnet.cli.plumbing import prints_result, read_moment, report_option, takes_spec
+from abnet.cli.plumbing import prints_result, read_moment, report_option, takes_address, takes_spec
 
 as_of_option = click.option(
     "--as-of",
@@ -22,12 +23,18 @@ def phase_option(default: str) -> Any:
     )
 
 
+def changes_state(command: Callable[..., Any]) -> Any:
+    reason = click.option("--reason", metavar="TEXT", help="Why, for `abnet status`.")
+    return as_of_option(reason(prints_result(takes_address(command))))
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="abnet")
 def main() -> None:
     """A/B testing for products whose users influence each other.
 
-    Start with `abnet demo`. For an experiment of your own: init, check, plan, assign, analyze.
+    Start with `abnet demo`. For an experiment of your own: init, check, plan, assign, analyze,
+    and then launch or stop.
 
     Exit codes: 0 done, 2 bad spec or data, 3 a health check failed, 4 the warehouse failed and a
     retry may help.
@@ -134,6 +141,57 @@ def analyze(spec: Any, as_of: datetime | None, phase: int | None, report: Path |
 
 
 @main.command()
+@changes_state
+def pause(spec: Any, **options: Any) -> Any:
+    """Serve everyone the control, until resume."""
+    from abnet.cli import text
+    from abnet.jobs.pause import pause
+
+    return pause(spec, **options), text.transitioned
+
+
+@main.command()
+@changes_state
+def resume(spec: Any, **options: Any) -> Any:
+    """End a pause."""
+    from abnet.cli import text
+    from abnet.jobs.resume import resume
+
+    return resume(spec, **options), text.transitioned
+
+
+@main.command()
+@changes_state
+def stop(spec: Any, **options: Any) -> Any:
+    """Serve everyone the control, for good."""
+    from abnet.cli import text
+    from abnet.jobs.stop import stop
+
+    return stop(spec, **options), text.transitioned
+
+
+@main.command()
+@click.option("--arm", required=True, metavar="NAME", help="The arm to launch.")
+@changes_state
+def launch(spec: Any, **options: Any) -> Any:
+    """Serve one arm to every eligible user, except a holdout."""
+    from abnet.cli import text
+    from abnet.jobs.launch import launch
+
+    return launch(spec, **options), text.transitioned
+
+
+@main.command()
+@changes_state
+def retire(spec: Any, **options: Any) -> Any:
+    """Delete an ended experiment's snapshot of the graph."""
+    from abnet.cli import text
+    from abnet.jobs.retire import retire
+
+    return retire(spec, **options), text.retired
+
+
+@main.command()
 @click.option(
     "--to",
     "target",
@@ -146,7 +204,7 @@ def analyze(spec: Any, as_of: datetime | None, phase: int | None, report: Path |
 @prints_result
 @click.argument("spec", type=Path)
 def export(spec: Path, target: str, output: Path | None, **options: Any) -> Any:
-    """Write the assignment to a file, or make views for an experiment platform."""
+    """Write what is served to a file, or make views for an experiment platform."""
     from abnet.cli import text
     from abnet.jobs.export import FILES, export
     from abnet.jobs.spec_file import load_spec

@@ -40,6 +40,19 @@ def takes_spec(command: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def takes_address(command: Callable[..., Any]) -> Callable[..., Any]:
+    """As `takes_spec`, but reading only where the experiment is stored."""
+
+    @click.argument("spec", type=Path)
+    @wraps(command)
+    def run(spec: Path, **options: Any) -> Any:
+        from abnet.jobs.spec_file import load_address
+
+        return command(load_address(spec), **options)
+
+    return run
+
+
 def report_option(kind: str) -> Callable[..., Any]:
     """Adds --report and --no-report. The default goes beside the spec, if that can be written."""
 

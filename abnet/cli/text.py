@@ -8,6 +8,8 @@ from abnet.report.numbers import counted
 from abnet.report.summary import Block, Bullets, Paragraph, Table, as_plain_text
 
 if TYPE_CHECKING:
+    from abnet.experiment.lifecycle import Transitioned
+    from abnet.experiment.snapshots import Retired
     from abnet.jobs.analyze import Analyzed
     from abnet.jobs.assign import Assigned
     from abnet.jobs.check import Checked
@@ -112,6 +114,28 @@ def _arm_table(arms: list[dict[str, Any]]) -> Table:
     kinds = ["users", *(kind for kind in ("new", "pinned") if any(arm[kind] for arm in arms))]
     rows = [[arm["arm"], *(f"{arm[kind]:,}" for kind in kinds)] for arm in arms]
     return Table(["Arm", "Users", *(f"Of which {kind}" for kind in kinds[1:])], rows)
+
+
+def transitioned(result: "Transitioned") -> str:
+    done = f"{result.outcome} as of {_time(result.at)} UTC"
+    if result.outcome == "unchanged":
+        done = f"nothing to change; it is {result.state}"
+    served = f"Everyone gets {result.arm!r}" if result.arm else "Users get the arms that they drew"
+    opening = (
+        f"{result.experiment}: {done}. {served} in abnet_serving. A provider follows at its next "
+        "refresh, and a copy or file once you make it again."
+    )
+    return as_plain_text([Paragraph(opening), Bullets(result.notes)])
+
+
+def retired(result: "Retired") -> str:
+    done = "is retired already"
+    if result.outcome == "retired":
+        done = f"is retired, and {counted(result.deleted, 'row')} of ties and traits deleted"
+    kept = ", ".join(result.shared_with)
+    kept = kept and f" The snapshot that it shares with {kept} stays until those are retired too."
+    opening = f"{result.experiment} {done}. Its assignments and results stay.{kept}"
+    return as_plain_text([Paragraph(opening)])
 
 
 def analyzed(result: "Analyzed") -> str:
@@ -221,7 +245,7 @@ def erased(result: "Erased") -> str:
 
 def exported(result: "Exported") -> str:
     if result.path:
-        return f"Wrote {counted(result.rows, 'row')} to {result.path}."
+        return " ".join([f"Wrote {counted(result.rows, 'row')} to {result.path}.", *result.notes])
     opening = (
         f"{counted(result.rows, 'cluster')} ready for {result.target}. Make cluster_id the unit, "
         f"start the experiment no later than {_time(result.starts)} UTC, and define each metric "

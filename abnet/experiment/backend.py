@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -21,6 +21,8 @@ from abnet.analysis.health.ledger import Pieces
 from abnet.analysis.solution import AnalysisRequest, Solution
 from abnet.design.assignment import Assignment
 from abnet.design.design import ClusterDesign, Design
+from abnet.experiment.changes import Changes
+from abnet.experiment.holdouts import Holdout
 from abnet.experiment.layers import LayerPeers
 from abnet.experiment.roster import Ids, Placed
 from abnet.experiment.schedule import Schedule
@@ -30,24 +32,11 @@ from abnet.sources.outcomes import Outcomes, Part
 from abnet.sources.relations import Relation, open_source
 from abnet.spec.experiment import OptionalSource, Spec
 from abnet.store.log import Run
-from abnet.store.store import Bulk, Store
+from abnet.store.store import Store
 
 Label = Literal["cluster_id", "community"]
 ID = "abnet user id"
 """The id among the rows of `Arrivals`. One of the users' other columns may be named `user_id`."""
-
-
-@dataclass
-class Changes:
-    """What a run has still to store."""
-
-    rows: dict[sa.Table, pa.Table] = field(default_factory=dict)
-    bulk: dict[sa.Table, Bulk] = field(default_factory=dict)
-    details: dict[str, Any] = field(default_factory=dict)
-
-    def add(self, table: sa.Table, rows: pa.Table) -> None:
-        parts = [self.rows[table], rows] if table in self.rows else [rows]
-        self.rows[table] = pa.concat_tables(parts, promote_options="permissive")
 
 
 class Arrivals(ABC):
@@ -89,8 +78,11 @@ class Roster(ABC):
         """`layer` are the runs of other experiments with the same clusters."""
 
     @abstractmethod
-    def enrol(self, joining: pa.Table, pinned: list[str], changes: Changes) -> int:
-        """Add the `member_rows` of all but the erased and the pinned. Says how many have an arm."""
+    def enrol(
+        self, joining: pa.Table, pinned: list[str], holdout: Holdout | None, changes: Changes
+    ) -> int:
+        """Add the `member_rows` of all but the erased, the pinned and those who are
+        `Holdout.kept_out_of` them. Says how many have an arm."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +147,10 @@ class Backend(ABC):
 
     def open(self, source: OptionalSource, keys: Sequence[str]) -> AbstractContextManager[Relation]:
         return open_source(source, self.store.warehouse, keys)
+
+    @abstractmethod
+    def on(self, spec: Spec, store: Store) -> "Backend":
+        """The same place, for another experiment."""
 
     @abstractmethod
     def find_communities(self, cut: datetime) -> Changes | None:

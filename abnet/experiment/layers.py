@@ -6,7 +6,8 @@ import numpy as np
 
 from abnet.errors import SpecError
 from abnet.experiment.record import ExperimentRecord, Layer, experiment_names, load_experiment
-from abnet.experiment.schedule import Clusters
+from abnet.experiment.schedule import Clusters, Schedule
+from abnet.experiment.timeline import Timeline
 from abnet.spec.experiment import Spec
 from abnet.store.log import Run
 from abnet.store.store import Store
@@ -36,6 +37,14 @@ class LayerPeers:
         changes = {"cluster": self.layer.cluster_column, "resolution": None}
         return spec.model_copy(update={"design": spec.design.model_copy(update=changes)})
 
+    def lingering(self, store: Store) -> np.ndarray:
+        """Each cluster's arm in the last of the stopped or launched ones that had it, or -1."""
+        found = np.full(len(self.block), -1, np.int32)
+        for experiment in (each for each in self.experiments if Timeline(each).closed_at):
+            arms = Schedule.load(store, experiment).arms(len(experiment.phases))
+            found[: len(arms)] = np.where(arms >= 0, arms, found[: len(arms)])
+        return found
+
     def follows_ties(self, spec: Spec) -> bool:
         """Whether the clusters of an experiment that is about to be frozen are made of ties."""
         return (self.layer if self else spec.design).follows_ties
@@ -54,7 +63,8 @@ def load_peers(spec: Spec, store: Store) -> LayerPeers:
 def _refuse_other_clustering(layer: Layer, spec: Spec) -> None:
     """An experiment that joins a layer may leave the layer's settings out, but not differ."""
     shared = {"holdout": layer.holdout, "method": layer.method, "cluster": layer.cluster_column}
-    for key in sorted(spec.design.model_fields_set & set(shared)):
+    given = spec.design.model_fields_set - ({"holdout"} if spec.design.holdout_name else set())
+    for key in sorted(given & set(shared)):
         if getattr(spec.design, key) != shared[key]:
             raise SpecError(
                 f"design.{key}: the layer {layer.name!r} was frozen with {shared[key]}. Leave the "

@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from math import ceil
 
-from abnet.analysis.estimand import Window
+from abnet.analysis.estimand import Window, total_length
 from abnet.analysis.options import Look
 from abnet.errors import DataError, SpecError
 from abnet.experiment.record import ExperimentRecord, Phase
-from abnet.sources.times import DAY, Grid
+from abnet.experiment.timeline import Timeline
+from abnet.sources.times import DAY, Grid, served_stretches
 from abnet.spec.experiment import Spec
 
 
@@ -33,6 +34,8 @@ class PhaseWindow:
     """For each timed metric of a ramp, the periods that its rows total."""
     is_superseded: bool = False
     """Whether it is of one phase, and a later one has begun."""
+    gaps: tuple[Window, ...] = ()
+    """When the arms were not served as drawn, in the window or outside it."""
 
     def on_grids(self, grids: Mapping[str, Grid | None]) -> "PhaseWindow":
         """With its phases cut where the first timed metric's rows begin."""
@@ -40,9 +43,10 @@ class PhaseWindow:
 
     def days_counted(self, metric: str) -> float:
         """A row that totals a period counts whole, if the period begins in the window."""
-        assert self.start is not None and self.end is not None
-        grid = self.grids.get(metric)
-        return (grid.length(self.start, self.end) if grid else self.length) / DAY
+        if not (grid := self.grids.get(metric)):
+            return self.length / DAY
+        stretches = served_stretches(self.bounds, self.gaps, grid.period)
+        return sum(grid.length(start, end) / DAY for start, end in stretches if start and end)
 
     def split(self) -> list["PhaseWindow"]:
         """A window for each phase that is covered. All have this one's look."""
@@ -59,9 +63,19 @@ class PhaseWindow:
         )
 
     @property
+    def stretches(self) -> list[Window]:
+        """In which the arms were served."""
+        return self.bounds.without(self.gaps)
+
+    @property
+    def last_stretch(self) -> Window:
+        """In which neither a pause nor a step changed what was served."""
+        return self.split()[-1].stretches[-1]
+
+    @property
     def length(self) -> timedelta:
-        assert self.start is not None and self.end is not None
-        return self.end - self.start
+        """Of the time that counts."""
+        return total_length(self.stretches)
 
     @property
     def bounds(self) -> Window:
@@ -72,7 +86,7 @@ class PhaseWindow:
         """A window of equal length that no phase has touched."""
         if self.start is None or self.end is None or self.launch is None:
             return None
-        return Window(self.launch - (self.end - self.start), self.launch)
+        return Window(self.launch - self.length, self.launch)
 
     def milestones(self, most: int = 6) -> list[Window]:
         """From the start to the ends of some earlier days, evenly spread."""
@@ -80,7 +94,9 @@ class PhaseWindow:
             return []
         days = ceil((self.end - self.start) / DAY)
         step = ceil(days / (most + 1))
-        return [Window(self.start, self.start + day * DAY) for day in range(step, days, step)]
+        ends = (self.start + day * DAY for day in range(step, days, step))
+        served = dict.fromkeys(_last_served(end, self.gaps) for end in ends)
+        return [Window(self.start, end) for end in served if self.start < end]
 
 
 def window_of(
@@ -89,10 +105,13 @@ def window_of(
     """A phase, or by default all that have begun. There is no `experiment` if it is not abnet's."""
     now = as_of or datetime.now(UTC)
     starts = phase_starts(spec, experiment.phases, now) if experiment else [spec.starts]
+    timeline = Timeline(experiment) if experiment else None
+    gaps = tuple(gap for gap in timeline.gaps if gap.start and gap.start < now) if timeline else ()
+    served = _last_served(min(now, spec.ends or now), gaps)
     is_dated = bool(spec.starts or spec.ends or spec.design.ramp)
     # Phases are weighed by their lengths, so the first needs a start and the last an end.
     is_whole = phase is None and starts[0] is not None and (is_dated or as_of is not None)
-    phase = chosen_phase(spec, starts, phase, now)
+    phase = chosen_phase(spec, starts, phase, served)
     start = starts[0 if is_whole else phase - 1]
     # A `starts` that is moved later, to leave out the first days, must not make them pre-period.
     planned = experiment.plan.starts if experiment else None
@@ -108,25 +127,54 @@ def window_of(
             f"{moment_text(min(now, end or now))}. Check `starts`, `ends` and --as-of."
         )
     if start is None or not is_dated:
-        stop, look = min(filter(None, [end, as_of]), default=None), None
+        halted = served if served < now else None
+        stop, look = min(filter(None, [end, as_of, halted]), default=None), None
+        stop = stop and _last_served(stop, gaps)
     else:
-        stop, look = _look_at(start, end, now, whole_days=as_of is None)
-    window = PhaseWindow(phase, len(starts), start, stop, launch, look)
+        is_closed = bool(timeline and timeline.is_closed_by(now))
+        stop, look = _look_at(start, end, now, gaps, whole_days=as_of is None and not is_closed)
+        if stop != end and (is_closed or (end and now >= end)):
+            look = look.model_copy(update={"is_last": True})
+    if experiment and start and stop:
+        gaps = (*_before_enrolment(experiment.phases[0], start, stop), *gaps)
+    window = PhaseWindow(phase, len(starts), start, stop, launch, look, gaps=gaps)
+    if not window.stretches:
+        raise DataError(
+            f"Phase {phase} has no outcomes: it was paused, stopped or launched before its arms "
+            "had been served. Check --as-of, --phase and `analysis.since`."
+        )
     if is_whole:
         return _with_phases(replace(window, steps=tuple(filter(None, starts[1:phase]))))
-    return replace(window, is_superseded=phase < chosen_phase(spec, starts, None, now))
+    return replace(window, is_superseded=phase < chosen_phase(spec, starts, None, served))
+
+
+def _last_served(moment: datetime, gaps: Sequence[Window]) -> datetime:
+    """The moment, or the start of the gap that leads up to it."""
+    held = (start for start, end in gaps if start and start < moment <= (end or moment))
+    return next(held, moment)
+
+
+def _before_enrolment(first: Phase, start: datetime, stop: datetime) -> tuple[Window, ...]:
+    """Nobody was served before a late freeze. One after the whole window is a rehearsal."""
+    is_late = start + DAY < first.enrolled_at < stop
+    return (Window(start, first.enrolled_at),) if is_late else ()
 
 
 def _look_at(
-    start: datetime, end: datetime | None, now: datetime, *, whole_days: bool
+    start: datetime,
+    end: datetime | None,
+    now: datetime,
+    gaps: Sequence[Window],
+    *,
+    whole_days: bool,
 ) -> tuple[datetime, Look]:
     """Up to when outcomes count, and which look that is."""
     if whole_days and now - start >= DAY and (end is None or now < end):
         # The day's events are seldom all in, and a rerun is then no new look.
         now = start + (now - start) // DAY * DAY
-    stop = min(now, end or now)
+    stop = _last_served(min(now, end or now), gaps)
     days = ceil((end - start) / DAY) if end else None
-    day = ceil((stop - start) / DAY)
+    day = max(ceil((stop - start) / DAY), 1)
     if days and stop != end and day == days:
         days += 1  # The last day has begun, but this is not yet the final look.
     return stop, Look(day=day, days=days)
@@ -146,18 +194,24 @@ def _with_phases(window: PhaseWindow) -> PhaseWindow:
             step = grid.next_start(step) if grid.length(begins[-1], step) else begins[-1]
         begins.append(min(max(step, begins[-1]), stop))
     spans = enumerate(pairwise([*begins, stop]), 1)
-    *earlier, (last, _) = ((phase, end) for phase, (start, end) in spans if start < end)
+    served = ((phase, span[1]) for phase, span in spans if Window(*span).without(window.gaps))
+    *earlier, (last, _) = served
     return replace(window, phase=last, earlier=tuple(earlier))
 
 
 def phase_starts(spec: Spec, phases: Sequence[Phase], now: datetime) -> list[datetime | None]:
-    """Dates follow the spec, as correcting one moves nobody. With none, enrolment is the start."""
-    steps = {step.traffic: step.starts for step in spec.design.ramp}
-    later = [
-        steps.get(phase.traffic, min(phase.starts or phase.enrolled_at, phase.enrolled_at))
-        for phase in phases[1:]
-    ]
-    enrolled = phases[0].enrolled_at
+    """Dates follow the spec, as correcting one moves nobody. With none, enrolment is the start.
+
+    A step that a later run than the freeze enrolled was not served until that run.
+    """
+    steps, enrolled = (
+        {step.traffic: step.starts for step in spec.design.ramp},
+        phases[0].enrolled_at,
+    )
+    later = []
+    for phase in phases[1:]:
+        due = steps.get(phase.traffic, min(phase.starts or phase.enrolled_at, phase.enrolled_at))
+        later.append(due if phase.enrolled_at == enrolled else max(due, phase.enrolled_at))
     is_first = all(enrolled < moment for moment in [*later, spec.ends or now, now])
     first = spec.starts or phases[0].starts or (enrolled if is_first else None)
     # Traffic that was raised before the launch starts with it, wherever the launch is moved to.

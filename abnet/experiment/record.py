@@ -1,4 +1,4 @@
-"""The record of an experiment, which each run of `assign` stores afresh."""
+"""The record of an experiment, which each run that changes it stores afresh."""
 
 from datetime import datetime
 from typing import Any
@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from abnet.errors import DataError, suggest
 from abnet.store.store import Store
-from abnet.store.tables import Command
+from abnet.store.tables import RECORDING, Command
 
 
 class _Record(BaseModel):
@@ -22,6 +22,23 @@ class Phase(_Record):
     traffic: float
     starts: datetime | None
     enrolled_at: datetime
+
+
+class Dates(_Record):
+    """The spec's dates, as a run of `assign` found them."""
+
+    at: datetime
+    starts: datetime | None
+    ends: datetime | None
+
+
+class Transition(_Record):
+    """A pause, a resumption, a stop or a launch."""
+
+    command: Command
+    at: datetime
+    arm: str | None = None
+    """The one that is launched."""
 
 
 class AnalysisPlan(_Record):
@@ -66,10 +83,21 @@ class ExperimentRecord(_Record):
     covariates: tuple[str, ...]
     community_names: tuple[str, ...] | None
     draw_version: int
+    owner: str | None = None
+    description: str | None = None
+    holdout: str | None = None
+    """The experiment whose control arm is kept out of this one."""
+    is_holdout: bool = False
+    """Whether another experiment names this one as its holdout."""
+    dates: tuple[Dates, ...] = ()
+    """One for each time that they changed. Earlier formats have only those of `plan`."""
+    transitions: tuple[Transition, ...] = ()
+    """In order of time."""
+    is_retired: bool = False
 
 
 def find_experiment(store: Store, name: str) -> ExperimentRecord | None:
-    runs = store.runs(Command.ASSIGN, name)
+    runs = store.runs(RECORDING, name)
     return ExperimentRecord.model_validate(store.details(runs[-1])["experiment"]) if runs else None
 
 
@@ -87,6 +115,10 @@ def experiment_names(store: Store, layer: str | None = None) -> list[str]:
     """Every assigned experiment, or those of one layer, oldest first."""
     runs = [run for run in store.runs(Command.ASSIGN) if layer in (None, run.layer)]
     return list(dict.fromkeys(str(run.experiment) for run in runs))
+
+
+def all_experiments(store: Store) -> list[ExperimentRecord]:
+    return [load_experiment(store, name) for name in experiment_names(store)]
 
 
 def require_all_members(store: Store, name: str) -> None:

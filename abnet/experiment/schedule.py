@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from abnet.design.assignment import Assignment, pinned_arms
-from abnet.design.draw import draw
+from abnet.design.draw import draw, draw_arms
 from abnet.design.external import graph_with
 from abnet.errors import DataError
 from abnet.experiment.record import ExperimentRecord
@@ -32,38 +32,77 @@ class Clusters:
     block: np.ndarray
     position: np.ndarray
     arm: np.ndarray
+    part: np.ndarray
+    """Of its block. Arms are dealt out within each part."""
 
     @classmethod
     def load(cls, store: Store, runs: Sequence[Run]) -> Self:
         """From the runs of one experiment; or of a layer, whose arms then mean nothing."""
         stored = store.tables.clusters.c
-        rows = store.read_whole(runs, stored.cluster_id, stored.block, stored.position, stored.arm)
+        columns = stored.cluster_id, stored.block, stored.position, stored.arm
+        rows = store.read_whole(runs, *columns, *[stored.part] * store.is_up_to_date)
         numbers, first = np.unique(np.asarray(rows["cluster_id"]), return_index=True)
         if len(numbers) and numbers[-1] != len(numbers) - 1:
             raise DataError("abnet_clusters has lost rows. Restore the table from a backup.")
-        return cls(*(np.asarray(rows[name])[first] for name in ("block", "position", "arm")))
+        part = rows["part"].fill_null(0) if store.is_up_to_date else np.zeros(len(rows), np.int32)
+        return cls(*(np.asarray(each)[first] for each in (*rows.columns[1:4], part)))
 
     def __len__(self) -> int:
         return len(self.block)
 
-    def extended(self, experiment: ExperimentRecord, block: np.ndarray, count: int) -> "Clusters":
+    @property
+    def stratum(self) -> np.ndarray:
+        """The parts of all blocks, numbered in the blocks' order."""
+        return _strata(self.block, self.part)
+
+    def extended(
+        self,
+        experiment: ExperimentRecord,
+        block: np.ndarray,
+        count: int,
+        lingering: np.ndarray | None = None,
+    ) -> "Clusters":
         """These clusters as stored, and a draw for the rest of `count`.
 
-        `block` is the layer's; each cluster past its end is a block by itself.
+        `block` is the layer's; each cluster past its end is a block by itself. A first draw
+        balances the arms that the layer's clusters had before, which are `lingering`.
         """
         if count == len(self):
             return self
         block = np.r_[block, block.max() + 1 + np.arange(count - len(block))].astype(np.int32)
         drawn = draw(block, experiment.name, experiment.weights, layer_salt=experiment.layer.name)
+        part = self.part
+        if lingering is not None:
+            part = _parts(block[: len(lingering)], lingering, experiment.weights)
+        part = np.pad(part, (0, count - len(part)))
+        arm = draw_arms(_strata(block, part), experiment.name, experiment.weights)
         return Clusters(
             block,
             np.r_[self.position, drawn.position[len(self) :]],
-            np.r_[self.arm, drawn.arm[len(self) :]],
+            np.r_[self.arm, arm[len(self) :]],
+            part,
         )
 
     def rows_from(self, first: int) -> pa.Table:
         columns = {"cluster_id": np.arange(len(self)), **vars(self)}
         return pa.table(columns).slice(first)
+
+
+def _strata(block: np.ndarray, part: np.ndarray) -> np.ndarray:
+    if not part.any():
+        return block
+    pairs = block.astype(np.int64) * (part.max() + 1) + part
+    return np.unique(pairs, return_inverse=True)[1].astype(np.int32)
+
+
+def _parts(block: np.ndarray, lingering: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """Blocks are split by earlier arm where each part can then be dealt out in the exact shares.
+    Elsewhere that would cost balance, and a fresh draw is balanced on average."""
+    part = (lingering + 1).astype(np.int32)
+    stratum = _strata(block, part)
+    counts = np.outer(np.bincount(stratum), shares)
+    is_inexact = np.abs(counts - counts.round()).max(axis=1) > 1e-6
+    return np.where(np.isin(block, block[is_inexact[stratum]]), np.int32(0), part)
 
 
 @dataclass(frozen=True)
@@ -85,12 +124,12 @@ class Schedule:
         is_enrolled = (self.first_period > 0) & (self.first_period <= period)
         return np.where(is_enrolled, self.clusters.arm, np.int32(-1))
 
-    def joining(self, after: int = 0) -> pa.Table:
+    def joining(self, after: int = 0, *, is_first: bool = True) -> pa.Table:
         """`arm`, `probability` and `phase` of the clusters that were enrolled after a period.
 
-        The layer's holdout is there from the start, with none of the three.
+        The layer's holdout has none of the three, and is there for users' `is_first` enrolment.
         """
-        is_held = is_held_out(self.experiment, self.clusters.position) & (after == 0)
+        is_held = is_held_out(self.experiment, self.clusters.position) & is_first
         chosen = np.flatnonzero((self.first_period > after) | is_held).astype(np.int32)
         arm = nullable(np.where(is_held, -1, self.clusters.arm)[chosen])
         return pa.table({
@@ -102,7 +141,7 @@ class Schedule:
 
     def assignment(self, period: int, used: np.ndarray) -> Assignment:
         """A period's arms, with no users yet. `used` are the clusters that those will be in."""
-        experiment, block, nobody = self.experiment, self.clusters.block, np.empty(0, np.int32)
+        experiment, block, nobody = self.experiment, self.clusters.stratum, np.empty(0, np.int32)
         # Blocks that were opened later hold only new users.
         is_used = np.isin(block, block[used])
         count = np.flatnonzero(is_used).max(initial=-1) + 1

@@ -35,11 +35,10 @@ def changed_keys(experiment: ExperimentRecord, spec: Spec) -> dict[str, tuple[An
     now["design.arms"] = _arms(tuple(spec.design.arms), spec.design.shares)
     if "graph.side" not in then:  # It was plain then, and new users may have made it unclear.
         now.pop("graph.side", None)
-    if spec.design.holdout is not None:
-        then["design.holdout"], now["design.holdout"] = (
-            experiment.layer.holdout,
-            spec.design.holdout,
-        )
+    if (holdout := spec.design.holdout) is not None:
+        is_of_name = spec.design.holdout_name or (experiment.holdout and not holdout)
+        frozen = experiment.holdout if is_of_name else experiment.layer.holdout
+        then["design.holdout"], now["design.holdout"] = frozen or 0.0, holdout
     changed = (key for key in sorted(then | now) if then.get(key) != now.get(key))
     return {key: (then.get(key, "not set"), now.get(key, "not set")) for key in changed}
 

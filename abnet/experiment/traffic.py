@@ -1,7 +1,8 @@
 """Traffic as ranges of enrolment position: what an experiment reserves, and fills phase by phase.
 
 A layer's positions run from 0 to 1. Its holdout is at the top, and each experiment reserves, from
-the bottom, all that its ramp will need.
+the bottom, all that its ramp will need. One that is stopped or launched gives its ranges back, and
+they are taken once no untouched ones are left.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,9 @@ from datetime import datetime
 import numpy as np
 
 from abnet.errors import SpecError
+from abnet.experiment.phases import moment_text
 from abnet.experiment.record import ExperimentRecord, Phase
+from abnet.experiment.timeline import Timeline
 from abnet.spec.experiment import Spec
 
 Range = tuple[float, float]
@@ -21,7 +24,7 @@ DIGITS = 12
 def advance(
     experiment: ExperimentRecord, spec: Spec, others: Sequence[ExperimentRecord], as_of: datetime
 ) -> ExperimentRecord:
-    """The experiment with every phase that is due, and room for those to come."""
+    """The experiment with every phase that is due, unless it is paused, and room for the rest."""
     phases = list(experiment.phases)
     latest = max([as_of, *(phase.enrolled_at for phase in phases)])
     enrolled = phases[-1].traffic if phases else 0
@@ -39,12 +42,17 @@ def advance(
         raise SpecError(
             f"{key}: {phases[-1].traffic:.4g} of the traffic is enrolled, and the spec's "
             f"`design.traffic` now gives {due[-1][0]:.4g}. Lowering it would take users out of "
-            "their arms: restore it, or start an experiment under a new name."
+            "their arms: restore it. To serve the control, run `abnet pause` or `abnet stop`."
         )
-    for traffic, starts in due:
+    if experiment.is_holdout and spec.design.final_traffic > enrolled:
+        raise SpecError(
+            f"design.traffic: {spec.name!r} is a holdout, and more traffic would hold out users "
+            f"who have been treated. Keep it at {enrolled:.4g}."
+        )
+    for traffic, starts in () if Timeline(experiment).is_paused else due:
         if not phases or traffic > phases[-1].traffic:
             phases.append(Phase(traffic=traffic, starts=starts, enrolled_at=as_of))
-    reserved = reserve(spec, experiment, others)
+    reserved = reserve(spec, experiment, others, as_of)
     return experiment.model_copy(update={"phases": tuple(phases), "reserved": reserved})
 
 
@@ -70,7 +78,7 @@ def width(ranges: Sequence[Range]) -> float:
 
 
 def reserve(
-    spec: Spec, own: ExperimentRecord | None, others: Sequence[ExperimentRecord]
+    spec: Spec, own: ExperimentRecord | None, others: Sequence[ExperimentRecord], as_of: datetime
 ) -> tuple[Range, ...]:
     """The ranges that the spec's last step needs. A layer with no room for them refuses."""
     reserved, traffic = own.reserved if own else (), spec.design.final_traffic
@@ -78,18 +86,21 @@ def reserve(
     if needed <= 0:
         return reserved
     layered = [own, *others] if own else others
-    holdout = layered[0].layer.holdout if layered else spec.design.holdout or 0
-    low = max((high for each in layered for _, high in each.reserved), default=0.0)
-    high = round(low + needed, DIGITS)
-    if high > _ceiling(holdout):
-        holders = [f"{other.name!r} has {width(other.reserved):.4g}" for other in others]
+    holdout = layered[0].layer.holdout if layered else spec.design.holdout_share or 0
+    used = max((high for each in layered for _, high in each.reserved), default=0.0)
+    running = [other for other in others if not Timeline(other).is_closed_by(as_of)]
+    taken = sorted([*reserved, *(each for other in running for each in other.reserved)])
+    bounds = [0.0, *(bound for each in taken for bound in each), used]
+    free = [(used, _ceiling(holdout)), *zip(bounds[::2], bounds[1::2], strict=True)]
+    if needed > width(free):
+        holders = [f"{other.name!r} has {width(other.reserved):.4g}" for other in running]
         holders += [f"the holdout is {holdout:.4g}"] if holdout else []
-        room = round(_ceiling(holdout) - low + width(reserved), DIGITS)
         raise SpecError(
-            f"design.traffic: the layer {spec.design.layer!r} has room for {room:.4g}, not "
-            f"{traffic:.4g}: {', '.join(holders)}. Lower the traffic, or use another layer."
+            f"design.traffic: as of {moment_text(as_of)} the layer {spec.design.layer!r} has room "
+            f"for {width([*free, *reserved]):.4g}, not {traffic:.4g}: {', '.join(holders)}. Lower "
+            "the traffic, or stop or launch an experiment, which keeps its share even past `ends`."
         )
-    return (*reserved, (low, high))
+    return (*reserved, *((low, high) for low, high in _first(needed, free) if low < high))
 
 
 def _ceiling(holdout: float) -> float:

@@ -15,6 +15,7 @@ from abnet.experiment.measurement.stored_results import WINDOW_KEYS, effect_rows
 from abnet.experiment.measurement.subjects import Subjects, drawn_subjects, external_subjects
 from abnet.experiment.phases import PhaseWindow, moment_text, window_of
 from abnet.experiment.record import load_experiment
+from abnet.experiment.snapshots import require_snapshot
 from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.warehouse import run_on_backend
 from abnet.report.context import Context, phases_text
@@ -49,6 +50,7 @@ class Analyzed:
             "experiment": self.experiment,
             "phase": self.period.phase,
             "window": {"start": self.period.start, "end": self.period.end},
+            "gaps": [gap._asdict() for gap in self.period.gaps],
             "pre_period": dict(zip(("start", "end"), estimand.pre_period or (), strict=False))
             or None,
             "population": estimand.population,
@@ -101,6 +103,8 @@ def _analyze(
 ) -> Analyzed:
     spec, store = backend.spec, backend.store
     experiment = None if spec.assignment else load_experiment(store, spec.name)
+    if experiment:
+        require_snapshot(experiment)
     window = fitted_to_rows(backend, window_of(spec, experiment, phase, as_of))
     if experiment:
         subjects = drawn_subjects(backend, experiment, window)

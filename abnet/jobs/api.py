@@ -7,7 +7,22 @@ from functools import wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from abnet.jobs import analyze, assign, check, communities, erase, export, lcanr, plan, status
+from abnet.jobs import (
+    analyze,
+    assign,
+    check,
+    communities,
+    erase,
+    export,
+    launch,
+    lcanr,
+    pause,
+    plan,
+    resume,
+    retire,
+    status,
+    stop,
+)
 from abnet.jobs.spec_file import load_spec
 from abnet.spec.experiment import Spec
 
@@ -57,6 +72,11 @@ class Experiment:
     plan = _as_method(plan.plan)
     assign = _as_method(assign.assign)
     analyze = _as_method(analyze.analyze)
+    pause = _as_method(pause.pause)
+    resume = _as_method(resume.resume)
+    stop = _as_method(stop.stop)
+    launch = _as_method(launch.launch)
+    retire = _as_method(retire.retire)
     export = _as_method(export.export)
     status = _as_method(status.status)
     erase = _as_method(erase.erase)

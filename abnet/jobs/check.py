@@ -8,7 +8,7 @@ from abnet.design.affinity import require_eligible_friends, require_ties, tied_u
 from abnet.experiment.designing.inputs import read_graph
 from abnet.experiment.designing.interactions import ADVICE, CLUSTERS_NOTE, shapes_clusters
 from abnet.experiment.designing.profile import profile_graph, profile_sources
-from abnet.experiment.enrolment.enrol import Standing
+from abnet.experiment.enrolment.standing import Standing
 from abnet.jobs.warehouse import run_job
 from abnet.sources.users import load_assignment
 from abnet.spec.experiment import Spec

@@ -1,20 +1,21 @@
-"""`abnet export`: the assignment as a file, or the experiment as a platform expects it."""
+"""`abnet export`: what is served as a file, or the experiment as a platform expects it."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
-import sqlalchemy as sa
 
 from abnet.analysis.results import Check, none_failed
 from abnet.errors import SpecError, suggest
-from abnet.experiment.phases import require_phase
+from abnet.experiment.phases import moment_text, require_phase
 from abnet.experiment.record import load_experiment, require_all_members
+from abnet.experiment.served import served_rows
 from abnet.experiment.settings import refuse_external
+from abnet.experiment.timeline import Timeline
 from abnet.jobs.output_files import replacing
 from abnet.jobs.warehouse import run_job
 from abnet.sources.files.cells import FORMULA_START
@@ -53,13 +54,13 @@ def export(
     as_of: date | str | None = None,
     phase: int | None = None,
 ) -> Exported:
-    """Write the assignment to a file, or store totals by cluster under a platform's views.
+    """Write what is served to a file, or store totals by cluster under a platform's views.
 
     Args:
         spec: The experiment.
         target: csv, parquet, growthbook, eppo or statsig.
         path: The file to write, for csv and parquet.
-        as_of: For a platform, the moment up to which outcomes count.
+        as_of: The moment whose arms a file holds, or up to which a platform's outcomes count.
         phase: The phase of a ramp, from 1; by default the latest.
     """
     path, moment = Path(path) if path else None, read_as_of(as_of)
@@ -75,11 +76,10 @@ def export(
     sources = [spec.graph, spec.users, spec.outcomes, spec.exposures, *spec.metrics]
     if path.resolve() in [source.file.resolve() for source in sources if source and source.file]:
         raise SpecError(f"--output: the spec reads {path}. Name another file.")
-    if as_of is not None:
-        raise SpecError("--as-of is for the platforms; a file holds the table as it is now.")
-    rows = run_job(spec, lambda store: _assignments(spec, store, phase), read_only=True)
+    at = moment or datetime.now(UTC)
+    rows, notes = run_job(spec, lambda store: _served(spec, store, at, phase), read_only=True)
     _write(rows, path, target)
-    return Exported(spec.name, target, len(rows), path)
+    return Exported(spec.name, target, len(rows), path, notes=notes)
 
 
 def _for_platform(
@@ -93,14 +93,23 @@ def _for_platform(
     )
 
 
-def _assignments(spec: Spec, store: Store, phase: int | None) -> pa.Table:
-    phases = len(load_experiment(store, spec.name).phases)
-    phase = phases if phase is None else phase
-    require_phase(phase, phases)
-    require_all_members(store, spec.name)
-    query = store.tables.views()["abnet_assignments"].subquery("assignments")
-    is_wanted = query.c.experiment == spec.name, query.c.phase <= phase
-    return store.warehouse.read(sa.select(query).where(*is_wanted)).sort_by("user_id")
+def _served(
+    spec: Spec, store: Store, moment: datetime, phase: int | None
+) -> tuple[pa.Table, tuple[str, ...]]:
+    """The rows, and a note if they are known to go out of date."""
+    experiment = load_experiment(store, spec.name)
+    if phase is not None:
+        require_phase(phase, len(experiment.phases))
+    for name in filter(None, [spec.name, experiment.holdout]):
+        require_all_members(store, name)
+    rows, timeline = served_rows(store, experiment, moment, phase), Timeline(experiment)
+    if (change := timeline.next_change(moment)) is None:
+        return rows, ()
+    note = (
+        f"It is {timeline.state_at(moment)}, and what is served changes at {moment_text(change)}. "
+        f"For the file to load then, give --as-of {change.isoformat()}."
+    )
+    return rows, (note,)
 
 
 def _write(rows: pa.Table, path: Path, target: str) -> None:

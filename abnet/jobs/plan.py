@@ -1,6 +1,6 @@
 """`abnet plan`: compare designs, and keep the recommended one for `assign`. Nobody is assigned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from abnet.experiment.designing.interactions import ADVICE, RecentTies
 from abnet.experiment.designing.profile import profile_sources
 from abnet.experiment.designing.question import plan_arguments, within_layer
 from abnet.experiment.designing.recommendation import design_options, publish_recommendation
-from abnet.experiment.enrolment.enrol import Standing
+from abnet.experiment.enrolment.standing import Standing
 from abnet.experiment.phases import cut_for
 from abnet.experiment.settings import refuse_external
 from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
@@ -78,6 +78,12 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         compared, options = within_layer(
             graph, options, layer_clusters(store, standing.peers, graph)
         )
+    if holdout := standing.holdout:
+        is_held = holdout.holds(graph.user_ids) & graph.eligible
+        compared = replace(compared, eligible=graph.eligible & ~is_held)
+        notes.append(
+            f"The {is_held.sum():,} users in the holdout {holdout.experiment.name!r} are left out."
+        )
     cut = cut_for(spec, now)
     recent = RecentActivity.read(spec, OutcomeReader.of(spec, store.warehouse), cut)
     used = RecentTies() if standing.peers else RecentTies.read(spec, store.warehouse, graph, cut)
@@ -98,7 +104,7 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         notes += used.notes if used.weights is None else [*used.notes, ADVICE]
         if changes := community_changes(spec, store, communities):
             publish_communities(spec, store, changes)
-        publish_recommendation(spec, store, found, graph, ties)
+        publish_recommendation(spec, store, found, None if holdout else graph, ties)
     reproduce = {
         "Command": "abnet plan SPEC",
         "Seed": spec.seed,

@@ -21,6 +21,8 @@ from abnet.experiment.measurement.loads import check_loads
 from abnet.experiment.phases import chosen_phase, has_begun, phase_starts, window_of
 from abnet.experiment.record import load_experiment
 from abnet.experiment.schedule import Schedule
+from abnet.experiment.snapshots import require_snapshot
+from abnet.experiment.timeline import Timeline
 from abnet.sources.measures import USER_ID
 from abnet.sources.outcomes import Outcomes
 from abnet.sources.queries import OutcomeReader
@@ -46,7 +48,9 @@ class Totals:
 def publish_totals(spec: Spec, store: Store, as_of: datetime | None, phase: int | None) -> Totals:
     """Replace the experiment's rows: one for each enrolled cluster, and one for each metric too."""
     experiment = load_experiment(store, spec.name)
+    require_snapshot(experiment)
     now = as_of or datetime.now(UTC)
+    now = min(now, Timeline(experiment).closed_at or now)
     starts = phase_starts(spec, experiment.phases, now)
     phase = chosen_phase(spec, starts, phase, now)
     start = starts[phase - 1] or experiment.phases[phase - 1].enrolled_at
@@ -61,7 +65,7 @@ def publish_totals(spec: Spec, store: Store, as_of: datetime | None, phase: int 
         window = window_of(spec, experiment, phase, as_of)
         try:
             outcomes = OutcomeReader.of(spec, store.warehouse).read(
-                Estimand(spec.metrics, window.bounds)
+                Estimand(spec.metrics, window.bounds, gaps=window.gaps)
             )
         except MissingTableError as error:
             if earlier and store.details(earlier[-1])["metrics"]:

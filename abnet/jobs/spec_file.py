@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import SecretStr, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -13,7 +13,9 @@ from sqlalchemy.exc import ArgumentError
 
 from abnet.errors import SpecError
 from abnet.options import describe_problems
-from abnet.spec.experiment import Spec
+from abnet.spec.experiment import Address, Spec
+
+Model = TypeVar("Model", bound=Address)
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 200_000
@@ -37,18 +39,38 @@ def load_spec(path: str | Path) -> Spec:
         path: The YAML file.
     """
     path = Path(path)
-    folder = path.absolute().parent
+    spec = _validated(Spec, _read_keys(path), path)
+    if spec.engine and spec.engine.get_secret_value().startswith("spark://"):
+        return spec.model_copy(update={"engine": _anchored(spec.engine, path.absolute().parent)})
+    return spec
+
+
+def load_address(path: str | Path) -> Address:
+    """Only `name`, `warehouse` and `schema`, so that a mistake elsewhere cannot delay a stop.
+
+    Args:
+        path: The spec's YAML file.
+    """
+    path = Path(path)
+    keys = [field.alias or name for name, field in Address.model_fields.items()]
+    values = {key: value for key, value in _read_keys(path).items() if key in keys}
+    return _validated(Address, values, path)
+
+
+def _read_keys(path: Path) -> dict[str, Any]:
     values = _read_yaml(path)
     if not isinstance(values, dict):
         raise SpecError(f"{path} must hold keys such as `name:`. `abnet init` writes an example.")
+    return values
+
+
+def _validated(model: type[Model], values: dict[str, Any], path: Path) -> Model:
+    folder = path.absolute().parent
     try:
-        spec = Spec.model_validate(_expand(values), context={"folder": folder})
+        found = model.model_validate(_expand(values), context={"folder": folder})
     except ValidationError as error:
         raise SpecError(f"{path} is not a valid spec.\n{describe_problems(error)}") from None
-    urls = {"warehouse": _anchored(spec.warehouse, folder)}
-    if spec.engine and spec.engine.get_secret_value().startswith("spark://"):
-        urls["engine"] = _anchored(spec.engine, folder)
-    return spec.model_copy(update=urls)
+    return found.model_copy(update={"warehouse": _anchored(found.warehouse, folder)})
 
 
 def _read_yaml(path: Path) -> Any:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from abnet.backends.choice import open_backend
 from abnet.experiment.backend import Backend
-from abnet.spec.experiment import Spec
+from abnet.spec.experiment import Address, Spec
 from abnet.store.log import OvertakenError
 from abnet.store.store import Store
 from abnet.warehouse.adapters import connect
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 MAX_TRIES = 10
 
 
-def run_job(spec: Spec, work: Callable[[Store], Result], *, read_only: bool = False) -> Result:
+def run_job(spec: Address, work: Callable[[Store], Result], *, read_only: bool = False) -> Result:
     """Do `work` on the spec's warehouse, starting over whenever another run overtakes it."""
     with connect(spec.warehouse.get_secret_value(), read_only=read_only) as warehouse:
         return _retried(spec, warehouse, work)
@@ -31,7 +31,7 @@ def run_on_backend(spec: Spec, work: Callable[[Backend], Result]) -> Result:
         return _retried(spec, warehouse, lambda store: work(backend_on(store)))
 
 
-def _retried(spec: Spec, warehouse: Warehouse, work: Callable[[Store], Result]) -> Result:
+def _retried(spec: Address, warehouse: Warehouse, work: Callable[[Store], Result]) -> Result:
     for _ in range(MAX_TRIES - 1):
         with suppress(OvertakenError):
             return work(Store(warehouse, spec.abnet_schema))

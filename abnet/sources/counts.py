@@ -1,15 +1,17 @@
 """The SQL that counts a source's rows by id, so that each of them can be accounted for."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from itertools import pairwise
 
 import pyarrow as pa
 import sqlalchemy as sa
 
+from abnet.analysis.estimand import Window, total_length
 from abnet.analysis.health.account import require_copies
 from abnet.analysis.health.ledger import QUARTERS
 from abnet.sources.relations import Relation, holds_text, numbered
-from abnet.sources.times import Bounds, Clock
+from abnet.sources.times import Bounds, Clock, served_stretches
 from abnet.warehouse.ids import canonical_sql
 from abnet.warehouse.protocol import Expression
 
@@ -35,15 +37,28 @@ def row_counts(
 ) -> list[Expression]:
     """The aggregates for `RowSource.counts`, over rows in the window or `earlier` than it."""
     start, end = window
-    during = clock.within(window) if clock else sa.true()
+    during = clock.served(window) if clock else sa.true()
     parts = [during]
     if clock and start and end:
-        bounds = [start + (end - start) * part / QUARTERS for part in range(QUARTERS + 1)]
-        parts = [clock.within(quarter) for quarter in pairwise(bounds)]
+        parts = [clock.served(each) for each in pairwise(_quarters(Window(start, end), clock.gaps))]
     tests = [earlier, *parts, *[None] * (QUARTERS - len(parts))]
     for condition in conditions:
         tests += [None if earlier is None else earlier & condition, during & condition]
     return [_NONE if test is None else sa.func.count(sa.case((test, 1))) for test in tests]
+
+
+def _quarters(window: Window, gaps: Sequence[Window]) -> list[datetime | None]:
+    """Bounds that divide the time outside the gaps evenly."""
+    stretches, bounds = window.without(gaps), [window.start]
+    for part in range(1, QUARTERS):
+        left = total_length(stretches) * part / QUARTERS
+        for start, end in stretches:
+            assert start is not None and end is not None
+            if left <= end - start:
+                bounds.append(start + left)
+                break
+            left -= end - start
+    return [*bounds, window.end]
 
 
 def count_unmet(relation: Relation, condition: Expression | None) -> int:
@@ -52,6 +67,19 @@ def count_unmet(relation: Relation, condition: Expression | None) -> int:
         return 0
     unmet = sa.func.count() - sa.func.count(sa.case((condition, 1)))
     return relation.read_columns({"rows": unmet})[0][0].as_py()
+
+
+def count_in_gaps(
+    relation: Relation, clock: Clock, window: Window, condition: Expression | None
+) -> tuple[int, int]:
+    """The rows of a window that its gaps leave out, and those of them that a condition would."""
+    if served_stretches(window, clock.gaps, clock.period) == [window]:
+        return 0, 0
+    met = sa.func.count(sa.case((sa.true() if condition is None else condition, 1)))
+    found = relation.read_columns(
+        {"rows": sa.func.count(), "met": met}, clock.within(window) & ~clock.served(window)
+    ).to_pylist()[0]
+    return found["rows"], found["rows"] - found["met"]
 
 
 def require_row_per_user(

@@ -71,6 +71,8 @@ class Outcomes:
     spans: dict[str, Span]
     """For each source of timed events."""
     zero_if_absent: list[str]
+    untimed: list[str]
+    """The metrics whose rows have no time, and so cannot be kept to a window."""
 
     def with_rows(self, tables: Iterable[Any]) -> "Outcomes":
         pairs = zip(self.parts, tables, strict=True)

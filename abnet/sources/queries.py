@@ -13,7 +13,13 @@ from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.health.ledger import RowSource
 from abnet.analysis.metrics import Metric, Quantile, before_by_input, before_columns, is_of_events
 from abnet.errors import SpecError
-from abnet.sources.counts import count_unmet, grouped_id, require_row_per_user, row_counts
+from abnet.sources.counts import (
+    count_in_gaps,
+    count_unmet,
+    grouped_id,
+    require_row_per_user,
+    row_counts,
+)
 from abnet.sources.histograms import histogram_by_user
 from abnet.sources.history import HistoryBins
 from abnet.sources.measures import (
@@ -96,12 +102,15 @@ class OutcomeReader:
         if not (time and is_timed(relation, time, metrics)):
             return None
         launch = estimand.pre_period.end if estimand.pre_period else estimand.window.start
-        return open_clock(relation, time, launch, self.utc_offset)
+        return replace(open_clock(relation, time, launch, self.utc_offset), gaps=estimand.gaps)
 
-    def read_log(self, log: ExposuresSource, window: Window) -> Outcomes:
+    def read_log(
+        self, log: ExposuresSource, window: Window, gaps: tuple[Window, ...] = ()
+    ) -> Outcomes:
         """An exposure log, as the one metric of having met the feature."""
         keys = {"name": "met the feature", "aggregate": "any", "where": log.where}
-        return replace(self, source=log).read(Estimand((SPEC_METRICS["mean"](**keys),), window))
+        asked = Estimand((SPEC_METRICS["mean"](**keys),), window, gaps=gaps)
+        return replace(self, source=log).read(asked)
 
 
 class _Queries:
@@ -110,6 +119,7 @@ class _Queries:
         self.parts: list[Part] = []
         self.spans: dict[str, Span] = {}
         self.zero_if_absent: list[str] = []
+        self.untimed: list[str] = []
         self.pre_period: Window | None = None
         self.fields: dict[tuple[str, int], dict[str, Any]] = defaultdict(dict)
         """For each metric and period, the fields that point it at the parts' columns."""
@@ -122,6 +132,7 @@ class _Queries:
         if clock := self.reader.clock(relation, time, metrics, self.estimand):
             self._add_events(relation, user_id, clock, metrics)
             return
+        self.untimed += [metric.name for metric in metrics]
         if aggregated := [metric for metric in metrics if wants_events(metric)]:
             self._add_events(relation, user_id, None, aggregated)
         per_user = [metric for metric in metrics if not wants_events(metric)]
@@ -150,7 +161,7 @@ class _Queries:
             pre_period=self.pre_period,
             periods=tuple(period for period in periods if period.metrics),
         )
-        return Outcomes(estimand, self.parts, self.spans, self.zero_if_absent)
+        return Outcomes(estimand, self.parts, self.spans, self.zero_if_absent, self.untimed)
 
     def _name(self, measure: Measure, key: str, number: int = _WINDOW) -> str:
         name = measure.name_for(key) + f" in period {number}" * (number != _WINDOW)
@@ -184,7 +195,7 @@ class _Queries:
     ) -> None:
         user = grouped_id(relation, user_id)
         window, before = self.estimand.window, self.estimand.pre_period
-        during = clock.within(window) if clock else sa.true()
+        during = clock.served(window) if clock else sa.true()
         earlier = clock.within(before, untouched=True) if clock and before else None
         columns = {USER_ID: user}
         for metric in metrics:
@@ -198,9 +209,11 @@ class _Queries:
             span = measure_span(
                 relation, clock, user, (window, before), conditions, only_those=is_met is not None
             )
-            self.spans[label], periods = span, len(span.days) * DAY // (clock.period or DAY)
-            unsent = {"outside_window": span.outside, "no_time": span.undated}
-            unsent["filtered"] = 0 if is_met is None else span.events - span.met
+            days = [day for day in span.days if Window(day, day + DAY).without(clock.gaps)]
+            self.spans[label], periods = span, len(days) * DAY // (clock.period or DAY)
+            paused, paused_unmet = count_in_gaps(relation, clock, window, is_met)
+            unsent = {"outside_window": span.outside + paused, "no_time": span.undated}
+            unsent["filtered"] = 0 if is_met is None else span.events - span.met - paused_unmet
             if before and not all(map(before_columns, metrics)):
                 self.pre_period = self.pre_period or span.covered(*clock.untouched(before))
         else:
@@ -229,7 +242,7 @@ class _Queries:
     ) -> dict[int, Expression]:
         """The window, and each period that asks for the metric."""
         return {_WINDOW: during} | {
-            number: clock.within(period.window)
+            number: clock.served(period.window)
             for number, period in enumerate(self.estimand.periods, 1)
             if clock and metric in period.metrics
         }

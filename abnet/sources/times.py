@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from abnet.analysis.estimand import Window
 from abnet.errors import DataError
 from abnet.sources.relations import Relation, holds_text, numbered
 from abnet.warehouse.protocol import Expression
@@ -35,6 +36,12 @@ UNEVEN = 0.05
 STAMP_SAMPLE = 20_000
 ROWS_PER_STAMP = 5
 """Times on round marks that this many rows share are the starts of periods, not instants."""
+
+
+def served_stretches(window: Bounds, gaps: Sequence[Window], period: timedelta) -> list[Window]:
+    """When the rows that count begin. One that totals a `period` is left out if a gap cuts it."""
+    reach = period * (1 - UNEVEN)
+    return Window(*window).without(Window(start and start - reach, end) for start, end in gaps)
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,13 @@ class Clock:
     """What a row totals, from its time on; nothing for an event."""
     mark: datetime | None = None
     """The start of one such period, if all users share them."""
+    gaps: tuple[Window, ...] = ()
+    """`Estimand.gaps`."""
+
+    def served(self, window: Bounds) -> Expression:
+        """Whether a row is in the window, and clear of the gaps."""
+        stretches = served_stretches(window, self.gaps, self.period)
+        return sa.or_(sa.false(), *map(self.within, stretches))
 
     def within(self, window: Bounds, *, untouched: bool = False) -> Expression:
         """Whether a row is in the window.

@@ -19,6 +19,7 @@ from pydantic import (
     SecretStr,
     Tag,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -268,6 +269,11 @@ class RampStep(Options):
     traffic: float = Field(gt=0, le=1)
 
 
+def _holdout_kind(value: Any) -> str:
+    """A spec's numbers arrive as text."""
+    return "name" if isinstance(value, str) and not re.fullmatch(r"[-+\d.eE%]+", value) else "share"
+
+
 class DesignSpec(DesignOptions):
     """Who gets which arm, and when."""
 
@@ -275,8 +281,15 @@ class DesignSpec(DesignOptions):
     """Later, higher traffic. `abnet assign` enrols each step once it has started."""
     layer: Name | None = None
     """Experiments that name one layer share a clustering, and never share a cluster."""
-    holdout: float | None = Field(None, ge=0, lt=1)
-    """The share of the layer's clusters that no experiment gets. Its first experiment sets it."""
+    holdout: (
+        Annotated[
+            Annotated[Name, Tag("name")] | Annotated[float, Field(ge=0, lt=1), Tag("share")],
+            Discriminator(_holdout_kind),
+        ]
+        | None
+    ) = None
+    """The name of an experiment whose control arm is kept out of this one. Or the share of the
+    layer's clusters that no experiment gets, which its first experiment sets."""
     pinned: dict[Annotated[str, Field(min_length=1)], str] = Field(default={})
     """User ids, each with the arm it always gets. These users are left out of the estimate."""
 
@@ -284,12 +297,32 @@ class DesignSpec(DesignOptions):
     def final_traffic(self) -> float:
         return self.ramp[-1].traffic if self.ramp else self.traffic
 
+    @property
+    def holdout_name(self) -> str | None:
+        return self.holdout if isinstance(self.holdout, str) else None
+
+    @property
+    def holdout_share(self) -> float | None:
+        return None if isinstance(self.holdout, str) else self.holdout
+
+    @field_validator("traffic", mode="before")
+    @classmethod
+    def _point_to_stop(cls, traffic: Any) -> Any:
+        if re.fullmatch(r"0+\.?0*", str(traffic)):
+            raise ValueError(
+                "must be greater than 0. To serve everyone the control, run `abnet pause` or "
+                "`abnet stop`"
+            )
+        return traffic
+
     @model_validator(mode="after")
     def _check_life(self) -> Self:
         if any(a >= b for a, b in pairwise([self.traffic, *(step.traffic for step in self.ramp)])):
             raise ValueError("ramp: traffic must rise at each step, from `traffic` (by default 1)")
-        if self.holdout and self.layer is None:
-            raise ValueError("`holdout` needs a `layer`")
+        if self.holdout_share and self.layer is None:
+            raise ValueError(
+                "a share for `holdout` needs a `layer`. Without one, name an experiment"
+            )
         for arm in self.pinned.values():
             if arm not in self.arms:
                 raise ValueError(f"pinned: there is no arm {arm!r}. {suggest(arm, self.arms)}")
@@ -307,8 +340,8 @@ class AnalysisSpec(AnalysisOptions):
         return AnalysisOptions(**self.model_dump(exclude={"since"}))
 
 
-class Spec(Options):
-    """One experiment."""
+class Address(Options):
+    """Where an experiment is stored: all that pausing, ending or serving it needs of a spec."""
 
     name: Name
     """Identifies the experiment in the warehouse, and salts its draw."""
@@ -316,6 +349,15 @@ class Spec(Options):
     """A SQLAlchemy URL. The path of a DuckDB or SQLite file is relative to the spec."""
     abnet_schema: Name | None = Field(None, alias="schema")
     """The schema for abnet's own tables; by default the connection's."""
+
+
+class Spec(Address):
+    """One experiment."""
+
+    owner: Name | None = None
+    """Whom to ask about it, such as a team or an address. `abnet status` shows it."""
+    description: str | None = Field(None, max_length=2000)
+    """What it tests. `abnet status` shows it."""
     engine: SecretStr | None = None
     """Where the work is done: `local`, or a Spark URL. By default Spark if the warehouse is."""
     memory_limit: ByteSize | None = None

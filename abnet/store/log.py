@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from abnet.errors import DataError, WarehouseError
-from abnet.store.tables import FORMAT_VERSION, Command, StoreTables
+from abnet.store.tables import FORMAT_VERSION, RECORDING, Command, StoreTables
 from abnet.warehouse.protocol import Warehouse, arrow_type
 
 LONGEST_WRITE = timedelta(hours=12)
@@ -47,8 +47,13 @@ class Attempt:
             return True
         if Command.ERASE in commands:
             return commands <= _WRITES_USERS
+        if commands == {Command.RETIRE, Command.ASSIGN}:  # They may be of one snapshot.
+            return True
+        if self.command == Command.MIGRATE:  # It writes the timelines of what was assigned.
+            return run.command in (Command.MIGRATE, Command.ASSIGN)
         same_layer = self.layer is not None and self.layer == run.layer
-        return len(commands) == 1 and (same_layer or self.experiment == run.experiment)
+        are_rivals = len(commands) == 1 or commands <= RECORDING
+        return are_rivals and (same_layer or self.experiment == run.experiment)
 
     @property
     def seems_dead(self) -> bool:
@@ -78,12 +83,17 @@ class Log:
         self.log = self._read_log() if warehouse.exists(self.tables.runs) else []
         self._details: dict[int, dict[str, Any]] = {}
 
-    def runs(self, command: str, experiment: str | None = None) -> list[Run]:
-        """The published runs of a command, oldest first."""
+    @property
+    def is_up_to_date(self) -> bool:
+        return not self.log or self.log[-1].format_version == FORMAT_VERSION
+
+    def runs(self, command: str | Set[str], experiment: str | None = None) -> list[Run]:
+        """The published runs of a command, or of any of several, oldest first."""
+        commands = {command} if isinstance(command, str) else command
         return [
             run
             for run in self.log
-            if run.command == command and experiment in (None, run.experiment)
+            if run.command in commands and experiment in (None, run.experiment)
         ]
 
     def details(self, run: Run) -> dict[str, Any]:

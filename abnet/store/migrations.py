@@ -10,19 +10,25 @@ migration may be repeated, killed or raced.
 
 import sqlalchemy as sa
 
+from abnet.spec.experiment import as_moment
+from abnet.store.log import Log
 from abnet.store.platform_views import PLATFORMS, platform_views
-from abnet.store.tables import StoreTables
+from abnet.store.serving import ServedPeriod, StoredTimeline
+from abnet.store.tables import Command, StoreTables
+from abnet.store.views import public_views
 from abnet.warehouse.protocol import Warehouse
 
 AS_IN_FORMAT_1 = {"abnet_assignments", "abnet_holdouts"}
 """Views that are never replaced, and so keep whatever policies their owner has set on them."""
+TIMELINES_SINCE = 3
+"""The first format in which `assign` stores a timeline."""
 
 
 def bring_up_to_date(warehouse: Warehouse, tables: StoreTables, *, has_runs: bool) -> None:
     # The log comes last: once it exists, so does everything that a run writes to.
     for table in (*tables.loaded, tables.attempts, tables.runs):
         warehouse.create_table(table)
-    own = tables.views()
+    own = public_views(tables)
     exported = [platform_views(tables, platform) for platform in PLATFORMS if has_runs]
     for views in (own, *exported):
         for name, query in views.items():
@@ -35,9 +41,22 @@ def bring_up_to_date(warehouse: Warehouse, tables: StoreTables, *, has_runs: boo
                 )
 
 
+def missing_timelines(log: Log) -> list[StoredTimeline]:
+    """Of the experiments that earlier formats hold, whose arms are served from `starts` on."""
+    if log.log[-1].format_version >= TIMELINES_SINCE:
+        return []
+    timelines = []
+    for name, run in {str(run.experiment): run for run in log.runs(Command.ASSIGN)}.items():
+        record = log.details(run)["experiment"]
+        arms, starts = record["arms"], record["plan"]["starts"]
+        periods = (ServedPeriod(arm, arm, starts and as_moment(starts), None) for arm in arms)
+        timelines.append(StoredTimeline(name, arms[0], tuple(periods)))
+    return timelines
+
+
 def restore_views(warehouse: Warehouse, tables: StoreTables) -> None:
     """Make again any view that someone has dropped. It takes one query to find that none was."""
-    views = tables.views()
+    views = public_views(tables)
     if not warehouse.exists(*(sa.table(name, schema=tables.schema) for name in views)):
         for name, query in views.items():
             warehouse.create_view(name, query, tables.schema)

@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from abnet.store.tables import Command, StoreTables
+from abnet.store.views import assignments_view
 
 PLATFORMS = {
     "growthbook": {"experiment": "experiment_id", "arm": "variation_name"},
@@ -28,7 +29,7 @@ def platform_views(tables: StoreTables, platform: str) -> dict[str, sa.Select[An
     arm = [totals.arm.label(names["arm"])]
     if platform == "growthbook":  # Its variations are keyed from 0, the control first.
         arm.insert(0, sa.cast(totals.arm_number, sa.Text).label("variation_id"))
-    members = tables.views()["abnet_assignments"].subquery("members").c
+    members = assignments_view(tables).subquery("members").c
     parts = {
         "assignments": current.add_columns(*arm, totals.phase).where(totals.metric.is_(None)),
         "metrics": current.add_columns(totals.metric, totals.numerator, totals.denominator).where(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 
 from abnet.allocators import release_freed_memory
 from abnet.graph.frames import as_table
@@ -29,7 +30,12 @@ def snapshot_rows(
     rows = {tables.ties: _tie_rows(graph)}
     if parts:
         rows[tables.traits] = pa.concat_tables(parts, promote_options="default")
-    return rows, snapshot_details(graph, kinds)
+    values, ids = _trait_parts(graph, traits), [graph.user_ids]
+    digests = {
+        tables.ties.name: _digest(f"{graph.directed} {graph.weighted}", _tie_parts(graph), ids),
+        tables.traits.name: _digest("", values[0], [*ids, *values[1]]),
+    }
+    return rows, snapshot_details(graph, kinds) | {"digests": digests}
 
 
 def trait_rows(graph: Graph, traits: Sequence[str]) -> tuple[list[pa.Table], list[list[str]]]:
@@ -96,14 +102,19 @@ def load_users(store: Store, run: Run) -> pa.Table:
     return rows.take(pc.sort_indices(rows["user_index"]))
 
 
+def writer_of(store: Store, run: Run, table: sa.Table) -> Run:
+    """The run whose ties or traits are those of this one's snapshot: itself, unless it shares."""
+    number = store.details(run)["graph"].get("shared", {}).get(table.name, run.run_number)
+    return next(each for each in store.log if each.run_number == number)
+
+
 def load_snapshot(store: Store, run: Run, users: pa.Table) -> Graph:
     """The graph that the run stored, among `users` from `load_users`: less anyone erased."""
     details, ties = store.details(run)["graph"], store.tables.ties.c
     place = np.full(details["users"], -1, np.int32)
     place[np.asarray(users["user_index"])] = np.arange(len(users))
-    rows = store.read_whole(
-        [run], ties.src, ties.dst, *([ties.weight] if details["weighted"] else [])
-    )
+    columns = ties.src, ties.dst, *([ties.weight] if details["weighted"] else [])
+    rows = store.read_whole([writer_of(store, run, store.tables.ties)], *columns)
     source, target = place[np.asarray(rows["src"])], place[np.asarray(rows["dst"])]
     weight = np.asarray(rows["weight"], np.float32) if details["weighted"] else None
     del rows
@@ -136,20 +147,33 @@ def without_users(graph: Graph, gone: np.ndarray) -> Graph:
 
 def fingerprint(graph: Graph, traits: Sequence[str], settings: str) -> str:
     """A digest that changes with the users, their ties, these traits or the settings."""
-    digest = hashlib.sha256(settings.encode())
-    parts: list[Any] = [graph.eligible, graph.ties.indptr, graph.ties.indices, graph.ties.data]
-    texts = [graph.user_ids]
+    parts, texts = _trait_parts(graph, traits)
+    return _digest(settings, [graph.eligible, *_tie_parts(graph), *parts], [graph.user_ids, *texts])
+
+
+def _tie_parts(graph: Graph) -> list[np.ndarray]:
+    return [graph.ties.indptr, graph.ties.indices, graph.ties.data]
+
+
+def _trait_parts(graph: Graph, traits: Sequence[str]) -> tuple[list[np.ndarray], list[pa.Array]]:
+    """Each trait's numbers or codes, and the levels of those that have any."""
+    parts, texts = [], []
     for values in _trait_columns(graph, traits).values():
         if isinstance(values, np.ndarray):
             parts.append(np.nan_to_num(values, nan=np.inf))
         else:
             parts.append(np.asarray(values.indices.fill_null(-1)))
             texts.append(values.dictionary)
-    for text in texts:
-        listed = pa.LargeListArray.from_arrays([0, len(text)], text)
-        parts.append(pc.binary_join(listed, pa.scalar("\0", TEXT))[0].as_buffer())
+    return parts, texts
+
+
+def _digest(settings: str, parts: Sequence[Any], texts: Sequence[pa.Array]) -> str:
+    digest = hashlib.sha256(settings.encode())
     for part in parts:
         digest.update(part)
+    for text in texts:
+        listed = pa.LargeListArray.from_arrays([0, len(text)], text)
+        digest.update(pc.binary_join(listed, pa.scalar("\0", TEXT))[0].as_buffer())
     return digest.hexdigest()
 
 
@@ -191,8 +215,9 @@ def _load_traits(store: Store, run: Run, user_index: np.ndarray) -> pd.DataFrame
     if not details["traits"]:
         return frame
     kinds = dict.fromkeys(kind for _, kind in details["traits"])
+    writer = writer_of(store, run, store.tables.traits)
     rows = store.read_whole(
-        [run], traits.user_index, traits.trait, *(traits[kind] for kind in kinds)
+        [writer], traits.user_index, traits.trait, *(traits[kind] for kind in kinds)
     )
     owner, trait = np.asarray(rows["user_index"]), np.asarray(rows["trait"])
     columns = {}

@@ -22,8 +22,9 @@ from abnet.errors import AbnetError, DataError, WarehouseError
 from abnet.progress import progress
 from abnet.store.integrity import CheckedLog
 from abnet.store.log import Attempt, OvertakenError, Run, ids_of, last_number
-from abnet.store.migrations import bring_up_to_date, restore_views
-from abnet.store.tables import FORMAT_VERSION, Command
+from abnet.store.migrations import bring_up_to_date, missing_timelines, restore_views
+from abnet.store.serving import timeline_rows
+from abnet.store.tables import FORMAT_VERSION, TRANSITIONS, Command
 from abnet.warehouse.protocol import Warehouse, arrow_type
 
 Rows = Mapping[sa.Table, pa.Table]
@@ -66,14 +67,14 @@ class Store(CheckedLog):
         else:
             bring_up_to_date(self.warehouse, self.tables, has_runs=False)
         self._publish(attempt, summary, details, rows, bulk or {}, as_of)
-        self.sweep()
+        if command not in TRANSITIONS:  # These must not wait for a large run's rows to be deleted.
+            self.sweep()
 
     def migrate(self) -> None:
         """Bring an older format up to date. A run then says so, which stops older versions."""
-        found = self.log[-1].format_version if self.log else FORMAT_VERSION
-        if found == FORMAT_VERSION:
+        if self.is_up_to_date:
             return
-        change = f"from format {found} to format {FORMAT_VERSION}"
+        change = f"from format {self.log[-1].format_version} to format {FORMAT_VERSION}"
         try:
             bring_up_to_date(self.warehouse, self.tables, has_runs=True)
         except (DataError, WarehouseError) as error:
@@ -82,8 +83,12 @@ class Store(CheckedLog):
                 f"abnet could not bring {self.warehouse} {change}. Nothing is lost. "
                 f"{remedy if isinstance(error, DataError) else 'Try again.'} {error}"
             ) from None
-        with suppress(OvertakenError):  # By another migration, which does as well.
-            self._publish(self._attempt(Command.MIGRATE, None, None), change, {}, {}, {})
+        while not self.is_up_to_date:
+            rows = timeline_rows(self.tables, missing_timelines(self))
+            try:
+                self._publish(self._attempt(Command.MIGRATE, None, None), change, {}, rows, {})
+            except OvertakenError:  # By another migration, or by an older version's last run.
+                self.log = self._read_log()
 
     def sweep(self) -> None:
         """Remove what was left by runs that died or lost, once they can no longer be published."""
@@ -130,7 +135,9 @@ class Store(CheckedLog):
                 if is_overtaken or not complete:
                     break
                 now = datetime.now(UTC)
-                times = {"as_of": _stamp(attempt.command, as_of or now, log), "published_at": now}
+                date = as_of or now
+                stamp = _stamp(attempt.command, date, log)
+                times = {"as_of": stamp, "dated": date, "published_at": now}
                 number = last_number(log) + 1
                 self.warehouse.insert_once(
                     self.tables.runs, record | times | {"run_number": number}

@@ -1,7 +1,7 @@
-"""abnet's own tables, and the public views over them.
+"""abnet's own tables.
 
 Every row carries the id of the run that wrote it, and counts only once that run has a row in
-`abnet_runs`. The views join to nothing but that small table, so no planner can make them slow.
+`abnet_runs`.
 """
 
 from enum import StrEnum
@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Raise it with any change to a table or view. `migrations.py` says which changes are allowed."""
 
 TIME = sa.DateTime(timezone=True)
@@ -31,12 +31,23 @@ class Command(StrEnum):
     ANALYZE = "analyze"
     REANALYZE = "reanalyze"
     """An analysis of an earlier day or phase, which is not the current answer."""
+    PAUSE = "pause"
+    RESUME = "resume"
+    STOP = "stop"
+    LAUNCH = "launch"
+    RETIRE = "retire"
     EXPORT = "export"
     ERASE = "erase"
     MIGRATE = "migrate"
     SWEEP = "sweep"
     FAILED = "failed"
     """Never published: the second attempt that a run adds when it gives up."""
+
+
+TRANSITIONS = frozenset({Command.PAUSE, Command.RESUME, Command.STOP, Command.LAUNCH})
+"""They change what is served, and nothing else."""
+RECORDING = TRANSITIONS | {Command.ASSIGN, Command.RETIRE}
+"""Each stores its experiment's record afresh."""
 
 
 class StoreTables:
@@ -52,6 +63,7 @@ class StoreTables:
         self.runs.append_column(
             sa.Column("run_number", sa.Integer, primary_key=True, autoincrement=False)
         )
+        self.runs.append_column(sa.Column("dated", TIME))
         self._other_runs = self.runs.alias("other_runs")
         self.attempts = self._table("attempts", **_INTENT)
         self.users = self._table(
@@ -63,8 +75,9 @@ class StoreTables:
             "traits", user_index=sa.Integer, trait=sa.Integer, quantity=sa.Double, level=sa.Text
         )
         self.clusters = self._table(
-            "clusters", position=sa.Double, cluster_id=sa.Integer, block=sa.Integer, arm=sa.Integer
-        )
+            "clusters", position=sa.Double, cluster_id=sa.Integer, block=sa.Integer, arm=sa.Integer,
+            part=sa.Integer,
+        )  # fmt: skip
         self.members = self._table(
             "members", probability=sa.Double, cluster_id=sa.Integer, community=sa.Integer,
             phase=sa.Integer, user_id=sa.Text, arm=sa.Text, kind=sa.Text, community_name=sa.Text,
@@ -86,6 +99,14 @@ class StoreTables:
             metric=sa.Text, stamp=TIME, numerator=sa.Double, denominator=sa.Double,
         )  # fmt: skip
         self.erased = self._table("erased", digest=sa.Text)
+        self.timelines = self._table(
+            "timelines", experiment=sa.Text, control=sa.Text, holdout=sa.Text, closed_at=TIME,
+            is_launched=sa.Boolean,
+        )  # fmt: skip
+        self.periods = self._table(
+            "periods", experiment=sa.Text, drawn=sa.Text, arm=sa.Text, valid_from=TIME,
+            valid_to=TIME,
+        )  # fmt: skip
 
     @property
     def loaded(self) -> list[sa.Table]:
@@ -93,62 +114,25 @@ class StoreTables:
         bookkeeping = (self.runs, self.attempts)
         return [table for table in self._metadata.tables.values() if table not in bookkeeping]
 
-    def views(self) -> dict[str, sa.Select[Any]]:
-        runs, members, users = self.runs.c, self.members.c, self.users.c
-        assignments = self._published(
-            self.members, members.user_id, members.arm, members.cluster_id, members.community,
-            members.probability, runs.as_of.label("assigned_at"), members.phase, members.kind,
-            members.community_name,
-        )  # fmt: skip
-        holdouts = self._published(self.members).with_only_columns(
-            runs.layer, members.user_id, members.cluster_id
-        )
-        communities = self._published(
-            self.users, users.user_id, users.community, users.probability, users.community_name
-        )
-        coefficients = self._published(self.coefficients, *list(self.coefficients.c)[1:])
-        # An experiment's frozen communities or, until it has any, the last ones found.
-        last_found = self.latest(Command.COMMUNITIES, Command.ASSIGN)
-        is_current = (runs.command == Command.ASSIGN) | runs.run_number.in_(last_found)
-        fitted = sa.select(self.coefficients.alias("fitted").c.run_id)
-        is_last_fit = runs.run_number.in_(
-            self._last_run_that(self._other_runs.c.run_id.in_(fitted))
-        )
-        return {
-            "abnet_holdouts": holdouts.where(members.kind == "holdout").distinct(),
-            "abnet_communities": communities.where(users.eligible, is_current),
-            "abnet_lcanr": coefficients.where(is_last_fit),
-            "abnet_lcanr_communities": communities.where(
-                users.eligible, runs.command == Command.LCANR, is_last_fit
-            ),
-            "abnet_results": self._results(),
-            "abnet_assignments": assignments.where(members.kind != "holdout"),
-        }
-
     def latest(self, *commands: Command) -> sa.Select[Any]:
         """The number of each experiment's last run of any of these commands."""
         return self._last_run_that(self._other_runs.c.command.in_(commands))
+
+    def latest_with_rows(self, table: sa.Table) -> sa.Select[Any]:
+        """The number of each experiment's last run that wrote to a table."""
+        writers = sa.select(table.alias("fitted").c.run_id)
+        return self._last_run_that(self._other_runs.c.run_id.in_(writers))
+
+    def published(self, table: sa.Table, *columns: Any) -> sa.Select[Any]:
+        """The experiment and these columns, for the rows whose run is in the log."""
+        joined = table.join(self.runs, table.c.run_id == self.runs.c.run_id)
+        return sa.select(self.runs.c.experiment, *columns).select_from(joined)
 
     def _table(self, name: str, /, **columns: Any) -> sa.Table:
         named = {"run_id": sa.BigInteger, **columns}
         return sa.Table(f"abnet_{name}", self._metadata, *map(sa.Column, named, named.values()))
 
-    def _published(self, table: sa.Table, *columns: Any) -> sa.Select[Any]:
-        joined = table.join(self.runs, table.c.run_id == self.runs.c.run_id)
-        return sa.select(self.runs.c.experiment, *columns).select_from(joined)
-
     def _last_run_that(self, condition: sa.ColumnElement[bool]) -> sa.Select[Any]:
         other = self._other_runs.c
         last = sa.select(sa.func.max(other.run_number).label("run_number"))
         return last.where(condition).group_by(other.experiment)
-
-    def _results(self) -> sa.Select[Any]:
-        runs, latest = self.runs.c, self.latest(Command.ANALYZE).subquery("latest")
-        rows = self._published(
-            self.effects,
-            runs.published_at.label("analyzed_at"),
-            runs.as_of,
-            latest.c.run_number.is_not(None).label("is_latest"),
-            *list(self.effects.c)[1:],
-        )
-        return rows.outerjoin(latest, latest.c.run_number == runs.run_number)

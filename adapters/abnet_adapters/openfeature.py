@@ -1,17 +1,19 @@
-"""An OpenFeature provider that answers from `abnet_assignments`, held in memory.
+"""An OpenFeature provider that answers as `abnet_serving` does, from memory.
 
 A flag's key is an experiment's name, and the targeting key is the user's id.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import Any, NoReturn, Self, TypeVar
 
 import pyarrow as pa
-import sqlalchemy as sa
+import pyarrow.compute as pc
 from openfeature.evaluation_context import EvaluationContext
 from openfeature.event import ProviderEventDetails
 from openfeature.exception import FlagNotFoundError, TargetingKeyMissingError, TypeMismatchError
@@ -19,25 +21,42 @@ from openfeature.flag_evaluation import FlagResolutionDetails, Reason
 from openfeature.provider import AbstractProvider, Metadata
 
 from abnet.errors import SpecError
-from abnet.experiment.record import experiment_names, load_experiment, member_counts
+from abnet.experiment.record import ExperimentRecord, experiment_names, load_experiment
+from abnet.experiment.served import audience
+from abnet.experiment.timeline import Timeline
 from abnet.graph.ids import TEXT, UUID_LIKE, canonical
-from abnet.jobs.spec_file import load_spec
+from abnet.jobs.spec_file import load_address
+from abnet.store.serving import ServedPeriod
 from abnet.store.store import Store
-from abnet.store.tables import Command
+from abnet.store.tables import RECORDING, Command
 from abnet.warehouse.adapters import connect
 
 Value = TypeVar("Value")
 Context = EvaluationContext | None
+Drawn = tuple[str | None, datetime]
+"""A user's arm, if they drew one, and since when they have been assigned."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class _Flag:
-    version: tuple[int, int]
-    """The last run that added rows, and their number, which an erasure lowers."""
+    """Users and periods are apart, so that a stop is served without reading the users again."""
+
+    version: tuple[int, ...]
+    """Of the users: the last runs that changed them, and their number, which an erasure lowers."""
+    users: Mapping[str, Drawn]
     control: str
-    arms: Mapping[str, str]
+    periods: Mapping[str | None, Sequence[ServedPeriod]]
+    """By the arm that was drawn."""
+
+    def arm(self, user: str, moment: datetime) -> str | None:
+        found = self.users.get(user)
+        if found is None and len(user) == len(UUID_LIKE) and user != user.lower():
+            found = self.users.get(canonical(pa.array([user], TEXT))[0].as_py())
+        if found is None or moment < found[1]:
+            return None
+        return next((each.arm for each in self.periods[found[0]] if each.holds(moment)), None)
 
 
 class AbnetProvider(AbstractProvider):
@@ -48,6 +67,7 @@ class AbnetProvider(AbstractProvider):
         schema: The spec's `schema`.
         experiments: Those to load; by default all.
         refresh_seconds: How often to look for new runs. A failed look keeps the last answers.
+        clock: Gives the moment to answer for, with its zone; by default now.
     """
 
     def __init__(
@@ -57,6 +77,7 @@ class AbnetProvider(AbstractProvider):
         schema: str | None = None,
         experiments: Iterable[str] | None = None,
         refresh_seconds: float = 300,
+        clock: Callable[[], datetime] | None = None,
     ) -> None:
         super().__init__()
         if not refresh_seconds > 0:
@@ -65,6 +86,7 @@ class AbnetProvider(AbstractProvider):
         self._schema = schema
         self._experiments = None if experiments is None else set(experiments)
         self._refresh_seconds = refresh_seconds
+        self._clock = clock or partial(datetime.now, UTC)
         self._flags: dict[str, _Flag] = {}
         self._is_current = False
         self._refreshing = Lock()
@@ -78,7 +100,7 @@ class AbnetProvider(AbstractProvider):
             path: The spec's YAML file.
             refresh_seconds: How often to read the warehouse again.
         """
-        spec = load_spec(path)
+        spec = load_address(path)
         return cls(
             spec.warehouse.get_secret_value(),
             schema=spec.abnet_schema,
@@ -139,32 +161,21 @@ class AbnetProvider(AbstractProvider):
             raise FlagNotFoundError(f"No experiment {name!r} has been assigned.")
         if context is None or context.targeting_key in (None, ""):
             raise TargetingKeyMissingError("Give the user's id as the targeting key.")
-        user = str(context.targeting_key)
-        arm = flag.arms.get(user)
-        if arm is None and len(user) == len(UUID_LIKE) and user != user.lower():
-            arm = flag.arms.get(canonical(pa.array([user], TEXT))[0].as_py())
+        arm = flag.arm(str(context.targeting_key), self._clock())
         if arm is None:
             return FlagResolutionDetails(default, reason=Reason.DEFAULT)
         return FlagResolutionDetails(value(arm, flag.control), reason=Reason.SPLIT, variant=arm)
 
     def _load(self, store: Store, name: str) -> _Flag:
-        count = sum(member_counts(store, name, "kind")["users"].to_pylist())
-        version = store.runs(Command.ASSIGN, name)[-1].run_number, count
-        held = self._flags.get(name)
-        if held is not None and held.version == version:
-            return held
-        view = store.tables.views()["abnet_assignments"].subquery("assignments").c
-        query = sa.select(view.user_id, view.arm).where(view.experiment == name)
-        names = load_experiment(store, name).arms
-        shared = {arm: arm for arm in names}  # One string for each arm, not for each user.
-        arms: dict[str, str] = {}
-        for batch in store.warehouse.stream(query):
-            users, served = (column.to_pylist() for column in batch.columns)
-            arms.update(zip(users, map(shared.__getitem__, served), strict=True))
-            # A spelling that has a row of its own keeps that row's arm.
-            for form, user in zip(canonical(batch[0]).to_pylist(), users, strict=True):
-                arms.setdefault(form, arms[user])
-        return _Flag(version, names[0], arms)
+        experiment, held = load_experiment(store, name), self._flags.get(name)
+        timeline, version = Timeline(experiment), _version(store, experiment)
+        periods = {
+            drawn: [each for each in timeline.periods if each.drawn == drawn]
+            for drawn in (*experiment.arms, None)
+        }
+        if held is None or held.version != version:
+            return _Flag(version, _read_users(store, experiment), experiment.arms[0], periods)
+        return held if held.periods == periods else replace(held, periods=periods)
 
     def _watch(self, stopped: Event) -> None:
         while not stopped.wait(self._refresh_seconds):
@@ -183,3 +194,28 @@ class AbnetProvider(AbstractProvider):
                 self.emit_provider_configuration_changed(
                     ProviderEventDetails(flags_changed=changed)
                 )
+
+
+def _version(store: Store, experiment: ExperimentRecord) -> tuple[int, ...]:
+    runs = store.runs(Command.ASSIGN, experiment.name)
+    version = runs[-1].run_number, store.count(runs, store.tables.members)
+    if not Timeline(experiment).is_launched:
+        return version
+    holdout = store.runs(RECORDING, experiment.holdout)[-1:] if experiment.holdout else []
+    return *version, store.count(runs, store.tables.users), *(run.run_number for run in holdout)
+
+
+def _read_users(store: Store, experiment: ExperimentRecord) -> dict[str, Drawn]:
+    users: dict[str, Drawn] = {}
+    for query in audience(store, experiment):
+        for batch in store.warehouse.stream(query):
+            # Users share one value for each arm and run, which saves most of the memory.
+            groups = pa.table(batch).group_by(["drawn", "since"]).aggregate([("user_id", "list")])
+            for drawn, since, ids in zip(*groups.columns, strict=True):
+                found = drawn.as_py(), since.as_py()
+                users.update(dict.fromkeys(ids.values.to_pylist(), found))
+                # A spelling that has a row of its own keeps that row's arm.
+                forms = canonical(ids.values)
+                for form in forms.filter(pc.not_equal(forms, ids.values)).to_pylist():
+                    users.setdefault(form, found)
+    return users

@@ -14,6 +14,7 @@ from abnet.jobs.status import status
 from abnet.jobs.warehouse import run_job
 from abnet.spec.experiment import as_moment
 from abnet.store.tables import FORMAT_VERSION, StoreTables
+from abnet.store.views import public_views
 from abnet.warehouse.adapters import connect
 from tests.support.formats import KEYS, NAME, load_format
 from tests.support.workspace import moved_users
@@ -86,7 +87,7 @@ def test_an_old_erasure_excuses_no_more_rows_than_it_could_take(old):
 def test_a_format_only_adds_at_the_end_and_has_its_own_number(version, tmp_path, new_warehouse_url):
     old, tables = load_format(version, tmp_path, new_warehouse_url("sqlite")), StoreTables(None)
     declared = {table.name: table.c for table in (*tables.loaded, tables.attempts, tables.runs)}
-    declared |= {name: query.selected_columns for name, query in tables.views().items()}
+    declared |= {name: query.selected_columns for name, query in public_views(tables).items()}
     with connect(old.url) as warehouse:
         listed = warehouse.read(sa.select(sa.column("name")).select_from(sa.table("sqlite_master")))
     names = [name for name in listed["name"].to_pylist() if name.startswith("abnet_")]

@@ -24,6 +24,7 @@ from abnet.store.migrations import AS_IN_FORMAT_1
 from abnet.store.platform_views import platform_views
 from abnet.store.store import Store
 from abnet.store.tables import FORMAT_VERSION, StoreTables
+from abnet.store.views import public_views
 from abnet.warehouse.adapters import connect
 from abnet.warehouse.protocol import MissingTableError, Verbatim, Warehouse
 from abnet_adapters.generic import as_arrow
@@ -66,7 +67,7 @@ def contents(workspace):
     with connect(workspace.url, read_only=True) as warehouse:
         frames = {
             name: warehouse.read(everything.select_from(sa.table(name))).to_pandas()
-            for name in StoreTables(None).views()
+            for name in public_views(StoreTables(None)).keys() - {"abnet_serving"}
         }
     return {name: rows.sort_values(list(rows), ignore_index=True) for name, rows in frames.items()}
 
@@ -111,6 +112,9 @@ def test_an_old_experiment_is_migrated_extended_and_analyzed(old):
     assert assign(spec, as_of=BEFORE_PHASE_3).outcome == "unchanged"
     assert_migrated(old)
     assert_keeps(old, before)
+    served = old.read("abnet_serving").set_index("user_id").sort_index()
+    assert served.arm.equals(first.arm) and served.valid_to.isna().all()
+    assert served.valid_from.equals(first.assigned_at)
     assert old.read("abnet_results")[ADDED].isna().all(axis=None)
     assert sorted(old.read("theirs").estimator) == sorted(theirs.estimator)
     assert assign(spec, as_of=PHASE_3).added > 0
@@ -200,7 +204,9 @@ def test_only_the_platforms_in_use_have_their_views_replaced(old):
 
 
 def test_a_view_that_a_later_version_began_to_migrate_is_left(old):
-    later = StoreTables(None).views()["abnet_assignments"].add_columns(sa.literal(1).label("more"))
+    later = public_views(StoreTables(None))["abnet_assignments"].add_columns(
+        sa.literal(1).label("more")
+    )
     with connect(old.url) as warehouse:
         warehouse.create_view("abnet_assignments", later, replace=True)
     migrate(old)
@@ -304,7 +310,7 @@ def test_a_replaced_view_keeps_its_security_options(new_old):
 
 
 def test_the_views_that_no_migration_replaces_are_still_those_of_format_1():
-    views = StoreTables(None).views()
+    views = public_views(StoreTables(None))
     texts = (
         str(views[name].compile(compile_kwargs={"literal_binds": True}))
         for name in sorted(AS_IN_FORMAT_1)

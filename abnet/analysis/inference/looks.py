@@ -27,4 +27,4 @@ def share_of_error(look: Look | None) -> float:
 
 
 def is_interim(look: Look | None) -> bool:
-    return look is not None and (look.days is None or look.day < look.days)
+    return look is not None and not look.is_last and (look.days is None or look.day < look.days)

@@ -5,16 +5,22 @@ from datetime import datetime
 
 from abnet.backends.local.roster import LocalRoster, load_placed
 from abnet.design.assignment import Assignment
-from abnet.experiment.backend import Backend, Changes, Cohort, Designed, Roster
+from abnet.experiment.backend import Backend, Cohort, Designed, Roster
+from abnet.experiment.changes import Changes
 from abnet.experiment.layers import LayerPeers
 from abnet.experiment.record import load_experiment
 from abnet.experiment.schedule import Schedule
 from abnet.sources.memory import require_room
+from abnet.spec.experiment import Spec
 from abnet.store.log import Run
+from abnet.store.store import Store
 from abnet.store.tables import Command
 
 
 class LocalBackend(Backend):
+    def on(self, spec: Spec, store: Store) -> Backend:
+        return LocalBackend(spec, store)
+
     def find_communities(self, cut: datetime) -> Changes | None:
         from abnet.experiment.designing import inputs
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from abnet.analysis.analyze import solve
@@ -16,6 +17,7 @@ from abnet.analysis.solution import AnalysisRequest, Solution
 from abnet.design.assignment import Assignment
 from abnet.experiment.backend import Cohort
 from abnet.experiment.enrolment.pins import stored_pins
+from abnet.experiment.holdouts import Holdout
 from abnet.experiment.schedule import Schedule, with_users
 from abnet.graph.everyone import Result
 from abnet.graph.ids import TEXT, locate
@@ -34,6 +36,9 @@ def stored_assignment(store: Store, schedule: Schedule, phase: int) -> Assignmen
     name = schedule.experiment.name
     frozen = store.runs(Command.ASSIGN, name)[0]
     users = load_users(store, frozen)
+    if holdout := Holdout.of(store, schedule.experiment):
+        cluster = pc.if_else(holdout.holds(users["user_id"]), None, users["cluster_id"])
+        users = users.drop_columns("cluster_id").append_column("cluster_id", cluster)
     drawn = schedule.assignment(phase, np.asarray(users["cluster_id"].drop_null()))
     return with_users(drawn, load_snapshot(store, frozen, users), users, stored_pins(store, name))
 

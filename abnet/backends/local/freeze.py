@@ -9,7 +9,8 @@ from abnet.backends.local.roster import LocalArrivals, LocalRoster, load_placed
 from abnet.communities.result import Communities
 from abnet.design.affinity import require_ties, tied_users
 from abnet.design.build import design_experiment
-from abnet.experiment.backend import Changes, Designed
+from abnet.experiment.backend import Designed
+from abnet.experiment.changes import Changes
 from abnet.experiment.designing.activity import RecentActivity
 from abnet.experiment.designing.inputs import communities_of, fit_ties, read_graph, stored_traits
 from abnet.experiment.designing.interactions import RecentTies

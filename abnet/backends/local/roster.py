@@ -13,8 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abnet.compiled import over_chunks
-from abnet.experiment.backend import ID, Arrivals, Changes, Label, Roster
+from abnet.experiment.backend import ID, Arrivals, Label, Roster
+from abnet.experiment.changes import Changes
 from abnet.experiment.enrolment.drift import frozen_side
+from abnet.experiment.holdouts import Holdout
 from abnet.experiment.roster import ROSTER_COLUMNS, Ids, Placed, member_rows
 from abnet.graph.frames import as_table
 from abnet.graph.graph import Graph
@@ -44,8 +46,11 @@ class LocalRoster(Roster):
     def among(self, ids: list[str]) -> Placed:
         return self.users[locate(self.users.ids, pa.array(ids, TEXT)) >= 0]
 
-    def enrol(self, joining: pa.Table, pinned: list[str], changes: Changes) -> int:
+    def enrol(
+        self, joining: pa.Table, pinned: list[str], holdout: Holdout | None, changes: Changes
+    ) -> int:
         rows = member_rows(self.users.without(pinned), joining, self.community_names)
+        rows = holdout.kept_out_of(rows) if holdout else rows
         # An erasure that is under way has not yet taken its users off a stored roster.
         if self.store.runs(Command.ASSIGN, self.spec.name):
             rows = rows.filter(~is_erased(self.store, rows["user_id"]))

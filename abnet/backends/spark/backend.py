@@ -10,7 +10,8 @@ from abnet.backends.spark.freeze import design_on_shards, find_on_shards
 from abnet.backends.spark.inputs import Inputs
 from abnet.backends.spark.roster import SparkRoster
 from abnet.design.assignment import Assignment
-from abnet.experiment.backend import Backend, Changes, Cohort, Designed, Roster
+from abnet.experiment.backend import Backend, Cohort, Designed, Roster
+from abnet.experiment.changes import Changes
 from abnet.experiment.layers import LayerPeers
 from abnet.experiment.schedule import Schedule
 from abnet.sources.relations import Relation
@@ -25,6 +26,9 @@ class SparkBackend(Backend):
         refuse({"`assignment`": spec.assignment, "`graph.bipartite`": is_two_sided})
         super().__init__(spec, store)
         self.inputs = Inputs(spec, store, engine)
+
+    def on(self, spec: Spec, store: Store) -> Backend:
+        return SparkBackend(spec, store, self.inputs.engine)
 
     def open(self, source: OptionalSource, keys: Sequence[str]) -> AbstractContextManager[Relation]:
         return self.inputs.open(source, keys)

@@ -17,6 +17,7 @@ from abnet.backends.spark.inputs import Inputs
 from abnet.design.assignment import Assignment
 from abnet.experiment.backend import Cohort
 from abnet.experiment.enrolment.pins import stored_pins
+from abnet.experiment.holdouts import Holdout
 from abnet.experiment.roster import ROSTER_COLUMNS
 from abnet.experiment.schedule import Schedule, with_users
 from abnet.graph.everyone import Result
@@ -27,9 +28,9 @@ from abnet.shards.rounds import Message, Peers
 from abnet.sources.outcomes import Outcomes, Part, not_among
 from abnet.sources.relations import Relation
 from abnet.sources.users import without_traits
-from abnet.store.snapshot import numbered
+from abnet.store.snapshot import numbered, writer_of
 from abnet.store.tables import Command
-from abnet.warehouse.ids import is_one_of, is_same
+from abnet.warehouse.ids import is_one_of, is_same, one_spelling
 
 
 class SparkCohort(Cohort):
@@ -43,7 +44,13 @@ class SparkCohort(Cohort):
         self.graph, self.pins = store.details(self.runs[0])["graph"], stored_pins(store, name)
         refuse({"`graph.bipartite`": self.graph["bipartite"]})
         columns = (store.tables.users.c[name] for name in (*ROSTER_COLUMNS, "eligible"))
-        self.known = inputs.stored(self.runs, *columns)
+        self.known = known = inputs.stored(self.runs, *columns)
+        if holdout := Holdout.of(store, schedule.experiment):
+            held = one_spelling(self.engine.fetch(store.warehouse, holdout.users)).subquery()
+            own = sa.case((held.c.user_id.is_(None), known.c.cluster_id)).label("cluster_id")
+            rows = sa.select(*(own if each.name == own.name else each for each in known.c))
+            joined = known.outerjoin(held, is_same(held.c.user_id, known.c.user_id))
+            self.known = self.engine.stage(rows.select_from(joined))
         self.users = sa.select(self.known).where(self.known.c.user_index.is_not(None)).subquery()
         cluster = self.users.c.cluster_id
         is_drawn = ~is_one_of(self.users.c.user_id, self.pins) if self.pins else sa.true()
@@ -140,11 +147,13 @@ class SparkCohort(Cohort):
 
     @cached_property
     def _whole(self) -> Sharded:
-        inputs, frozen, users, graph = self.inputs, self.runs[:1], self.users, self.graph
+        inputs, frozen, users, graph = self.inputs, self.runs[0], self.users, self.graph
+        store = inputs.store
         rows: Any = users
         traits: list[Any] = []
         if graph["traits"]:
-            long = inputs.stored(frozen, *list(inputs.store.tables.traits.c)[1:]).c
+            table = store.tables.traits
+            long = inputs.stored([writer_of(store, frozen, table)], *list(table.c)[1:]).c
             values = (
                 sa.func.max(sa.case((long.trait == number, long[kind]))).label(f"value_{number}")
                 for number, (_, kind) in enumerate(graph["traits"])
@@ -157,9 +166,9 @@ class SparkCohort(Cohort):
             traits += list(listed.c)[1:]
         labelled = (column.label(f"trait_{number}") for number, column in enumerate(traits))
         described = self.engine.stage(sa.select(users, *labelled).select_from(rows))
-        stored = inputs.store.tables.ties.c
-        ties = inputs.stored(frozen, stored.src, stored.dst, *[stored.weight] * graph["weighted"])
-        if inputs.store.erased_since(frozen[0]):
+        stored, writer = store.tables.ties.c, [writer_of(store, frozen, store.tables.ties)]
+        ties = inputs.stored(writer, stored.src, stored.dst, *[stored.weight] * graph["weighted"])
+        if store.erased_since(frozen):
             kept = sa.select(users.c.user_index)
             ties = self.engine.stage(
                 sa.select(ties).where(ties.c.src.in_(kept), ties.c.dst.in_(kept))

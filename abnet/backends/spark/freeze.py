@@ -17,7 +17,8 @@ from abnet.design.activity import Activity, user_activity
 from abnet.design.affinity import require_ties
 from abnet.design.columns import group_codes
 from abnet.errors import DataError
-from abnet.experiment.backend import Changes, Designed
+from abnet.experiment.backend import Designed
+from abnet.experiment.changes import Changes
 from abnet.experiment.designing.activity import RecentActivity
 from abnet.experiment.designing.inputs import stored_traits
 from abnet.experiment.designing.interactions import shapes_clusters
@@ -73,6 +74,12 @@ def design_on_shards(
         **({tables.traits: f"{step}/trait_rows"} if kept else {}),
     }
     staged = {table: StagedRows.posted(engine, topic, table) for table, topic in topics.items()}
+    ids = _digest(staged[tables.users], "user_index", "user_id")
+    details["graph"]["digests"] = {
+        table.name: f"{ids} {_digest(rows)}"
+        for table, rows in staged.items()
+        if table is not tables.users
+    }
     notes = list(recent.notes)
     if spec.users.covariates or spec.lcanr.columns:
         notes.append("LCANR is not fitted on Spark, so all covariates count equally in the blocks.")
@@ -85,6 +92,14 @@ def design_on_shards(
         notes.append("Spark chose the design afresh, and not as `abnet plan` recommended.")
     roster = SparkRoster.of(inputs, staged[tables.users].rows)
     return Designed(design, roster, Changes(bulk={**staged}, details=details), notes)
+
+
+def _digest(staged: StagedRows, *names: str) -> str:
+    """Of these columns, by default all, whatever the order of the rows."""
+    columns = [staged.rows.c[name] for name in names or staged.rows.c.keys()]
+    total = sa.func.sum(sa.cast(sa.func.xxhash64(*columns), sa.Numeric(38, 0)))
+    found = staged.engine.rows(sa.select(sa.cast(total, sa.Text).label("digest")))
+    return f"{staged.count} {found[0]['digest']}"
 
 
 def _of_layer(inputs: Inputs, peers: LayerPeers, cut: datetime, trusted: bool) -> sa.FromClause:

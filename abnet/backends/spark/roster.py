@@ -12,7 +12,9 @@ import sqlalchemy as sa
 
 from abnet.backends.spark.engine import StagedRows
 from abnet.backends.spark.inputs import Inputs
-from abnet.experiment.backend import ID, Arrivals, Changes, Label, Roster
+from abnet.experiment.backend import ID, Arrivals, Label, Roster
+from abnet.experiment.changes import Changes
+from abnet.experiment.holdouts import Holdout
 from abnet.experiment.roster import KINDS, ROSTER_COLUMNS, Ids, Placed
 from abnet.graph.graph import Graph
 from abnet.graph.ids import TEXT, locate
@@ -38,15 +40,20 @@ class SparkRoster(Roster):
         query = sa.select(self.users).where(is_one_of(self.users.c.user_id, ids))
         return Placed.of(self.inputs.engine.read(query))
 
-    def enrol(self, joining: pa.Table, pinned: list[str], changes: Changes) -> int:
-        engine, users, (existing, new, holdout) = self.inputs.engine, self.users.c, KINDS
+    def enrol(
+        self, joining: pa.Table, pinned: list[str], holdout: Holdout | None, changes: Changes
+    ) -> int:
+        engine, users, (existing, new, held_out) = self.inputs.engine, self.users.c, KINDS
         drawn = engine.upload(joining.to_reader()).c
         kind = sa.case(
-            (drawn.arm.is_(None), holdout), (users.user_index.is_(None), new), else_=existing
+            (drawn.arm.is_(None), held_out), (users.user_index.is_(None), new), else_=existing
         )
         query = sa.select(
             users.user_id, users.community, users.community_name, *drawn, kind.label("kind")
         )
+        if holdout:
+            held = engine.fetch(self.inputs.store.warehouse, holdout.users)
+            query = query.where(drawn.arm.is_(None) | ~_is_among(users.user_id, held.c.user_id))
         rows = query.where(
             users.cluster_id == drawn.cluster_id,
             ~is_one_of(users.user_id, pinned) if pinned else sa.true(),

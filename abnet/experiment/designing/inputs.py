@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from abnet.communities.find import find_communities
 from abnet.communities.result import Communities
-from abnet.experiment.backend import Changes
+from abnet.experiment.changes import Changes
 from abnet.experiment.phases import cut_for
 from abnet.graph.graph import Graph
 from abnet.lcanr.options import LcanrOptions

@@ -37,9 +37,10 @@ def design_options(spec: Spec) -> DesignOptions:
 
 
 def publish_recommendation(
-    spec: Spec, store: Store, plan: "Plan", graph: Graph, ties: TieModel | None
+    spec: Spec, store: Store, plan: "Plan", graph: Graph | None, ties: TieModel | None
 ) -> None:
-    """Its users need no ids, as the clusters serve only this very graph."""
+    """Its users need no ids, as the clusters serve only this very graph. With none, as when
+    some users were left out, only the method and resolution will be used."""
     design, earlier = plan.design, store.runs(Command.PLAN, spec.name)
     users = {"user_index": np.arange(len(design.cluster)), "cluster_id": nullable(design.cluster)}
     rows = {store.tables.users: pa.table(users)}
@@ -49,7 +50,7 @@ def publish_recommendation(
         "method": design.options.method,
         "resolution": design.resolution,
         "settings": _settings(spec, design.options.traffic),
-        "fingerprint": _fingerprint(spec, graph),
+        "fingerprint": _fingerprint(spec, graph) if graph else None,
         "lcanr": ties.summary if ties else None,
         "recommendation": plan.recommendation,
     }
@@ -69,6 +70,8 @@ def recommendation(spec: Spec, store: Store, graph: Graph) -> Recommendation:
         note = f"The spec has changed since {made} ({keys}), so the design was chosen afresh."
         return Recommendation(options, [note])
     options = options.model_copy(update={key: details[key] for key in ("method", "resolution")})
+    if details["fingerprint"] is None:
+        return Recommendation(options, [f"The design follows the advice of {made}."])
     if details["fingerprint"] != _fingerprint(spec, graph):
         note = f"The users or edges have changed since {made}, whose advice was applied afresh."
         return Recommendation(options, [note])

@@ -5,10 +5,9 @@ from datetime import UTC, datetime, timedelta
 from abnet.errors import SpecError
 from abnet.experiment.phases import moment_text
 from abnet.experiment.record import ExperimentRecord
+from abnet.experiment.timeline import AHEAD
 from abnet.spec.experiment import Spec
 
-AHEAD = timedelta(days=1)
-"""A scheduler's date may be this far ahead of the clock, by its time zone or its interval."""
 LATE = timedelta(days=2)
 """A first run that missed one night comes within this of the launch, at whatever hour it runs."""
 

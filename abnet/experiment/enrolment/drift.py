@@ -25,6 +25,7 @@ from abnet.graph.sides import OPPOSITE, PREFIXES, Side, with_prefix
 from abnet.sources.graphs import pieces_of
 from abnet.sources.relations import Relation
 from abnet.spec.experiment import Spec
+from abnet.store.snapshot import writer_of
 from abnet.store.store import Store
 from abnet.store.tables import Command
 from abnet.warehouse.ids import is_one_of
@@ -68,9 +69,10 @@ def stored_record(store: Store, name: str) -> EdgeRecord:
 
 
 def look_at_edges(
-    backend: Backend, as_of: datetime, *, trusted: bool = False
+    backend: Backend, as_of: datetime, *, trusted: bool = False, is_over: bool = False
 ) -> tuple[EdgeRecord, str | None]:
-    """The record with tonight's edges and, if they seem partly loaded, why."""
+    """The record with tonight's edges and, if they seem partly loaded, why. The snapshot of an
+    experiment that `is_over` is not compared with them."""
     spec, store = backend.spec, backend.store
     assert spec.graph is not None
     record = stored_record(store, spec.name)
@@ -84,7 +86,7 @@ def look_at_edges(
         record = replace(record, rows=[record.rows[-1], rows])
         if trusted and record.missed:
             record = replace(record, missed=None, has_grown=True)
-        elif not (record.missed or record.has_grown):
+        elif not (record.missed or record.has_grown or is_over):
             record = replace(record, missed=_missed(spec, store, edges, rows, as_of))
     return record, None
 
@@ -184,7 +186,8 @@ def _sampled_ties(
     indices = np.random.default_rng(0).choice(count, min(count, PROBED_USERS), False).tolist()
     sample = store.read([frozen], users.c.user_id, where=users.c.user_index.in_(indices))[0]
     query = sa.select(sa.func.count().label("found")).where(
-        ties.c.run_id == frozen.run_id, ties.c.src.in_(indices) | ties.c.dst.in_(indices)
+        ties.c.run_id == writer_of(store, frozen, ties).run_id,
+        ties.c.src.in_(indices) | ties.c.dst.in_(indices),
     )
     then = store.warehouse.rows(query)[0]["found"]
     pairs = _pairs_touching(spec, store, edges, cut, sample.cast(TEXT).combine_chunks())

@@ -1,17 +1,16 @@
 """One run of `assign`: freeze the design or reopen it, then add what is due."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
-from typing import Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from abnet.analysis.results import Check
 from abnet.design.draw import DRAW_VERSION
-from abnet.experiment.backend import Backend, Changes, Roster
+from abnet.experiment.backend import Backend, Roster
+from abnet.experiment.changes import Changes
 from abnet.experiment.enrolment.dates import believable, refuse_early_steps, refuse_late_freeze
 from abnet.experiment.enrolment.drift import (
     EdgeRecord,
@@ -22,44 +21,26 @@ from abnet.experiment.enrolment.drift import (
     users_digest,
 )
 from abnet.experiment.enrolment.identity import refuse_second_population
+from abnet.experiment.enrolment.joining import join_holdout
 from abnet.experiment.enrolment.newcomers import place_newcomers
-from abnet.experiment.enrolment.pins import new_pins, pinned_rows, stored_pins
-from abnet.experiment.layers import LayerPeers, load_peers
-from abnet.experiment.phases import cut_for
-from abnet.experiment.record import ExperimentRecord, Layer, find_experiment, require_all_members
-from abnet.experiment.roster import Placed, member_rows
+from abnet.experiment.enrolment.pins import pinned_rows, refuse_held_pins
+from abnet.experiment.enrolment.rows import add_newcomers
+from abnet.experiment.enrolment.standing import Standing
+from abnet.experiment.holdouts import Holdout
+from abnet.experiment.layers import LayerPeers
+from abnet.experiment.phases import cut_for, moment_text
+from abnet.experiment.publishing import publish_record
+from abnet.experiment.record import Dates, ExperimentRecord, Layer, find_experiment
+from abnet.experiment.roster import Placed
 from abnet.experiment.schedule import Clusters, Schedule
-from abnet.experiment.settings import analysis_plan, refuse_changes, settings_of
-from abnet.experiment.traffic import advance, reserve
+from abnet.experiment.settings import analysis_plan, settings_of
+from abnet.experiment.snapshots import share_snapshot
+from abnet.experiment.timeline import State, Timeline
+from abnet.experiment.traffic import advance
 from abnet.spec.experiment import Spec
-from abnet.store.snapshot import community_columns
 from abnet.store.store import Store
 from abnet.store.tables import Command
 from abnet.warehouse.protocol import MissingTableError
-
-
-@dataclass(frozen=True)
-class Standing:
-    """What is stored of an experiment, once it is clear that the spec fits it and its layer."""
-
-    stored: ExperimentRecord | None
-    peers: LayerPeers
-    pins: dict[str, str]
-    new_pins: dict[str, str]
-
-    @classmethod
-    def checked(cls, spec: Spec, store: Store, as_of: datetime) -> Self:
-        stored = find_experiment(store, spec.name)
-        if stored:
-            refuse_changes(stored, spec)
-            require_all_members(store, spec.name)
-        peers = load_peers(spec, store)
-        if stored:
-            advance(stored, spec, peers.experiments, as_of)
-        else:
-            reserve(spec, None, peers.experiments)
-        pins = stored_pins(store, spec.name)
-        return cls(stored, peers, pins, new_pins(spec, store, pins))
 
 
 @dataclass(frozen=True)
@@ -94,50 +75,82 @@ class _Start:
 def enrol(backend: Backend, as_of: datetime, *, late_start: bool, trusted: bool) -> Enrolled:
     """Sources are read as of `as_of`, and what is stored bears the date that is `believable`."""
     spec, store, date = backend.spec, backend.store, believable(as_of)
+    stored = find_experiment(store, spec.name)
+    if stored and Timeline(stored).is_stopped:
+        store.sweep()
+        note = "It is stopped for good. To run it again, give the spec a new `name`."
+        return Enrolled(stored, "unchanged", 0, [note], ())
     standing = Standing.checked(spec, store, date)
-    stored = standing.stored
-    refuse_early_steps(spec, stored, as_of)
+    peers, holdout, is_over = standing.peers, standing.holdout, standing.is_over
+    if not is_over:
+        refuse_early_steps(spec, stored, as_of)
     if stored:
         start = _reopen(backend, standing, as_of, trusted)
     else:
         if not late_start:
             refuse_late_freeze(spec, str(store.warehouse), as_of)
-        start = _freeze(backend, standing.peers, as_of, trusted)
-    experiment = advance(start.experiment, spec, standing.peers.experiments, date)
-    arrived, notes = _admit(backend, start, standing.peers, as_of, trusted)
+        start = _freeze(backend, standing, as_of, trusted)
+    experiment = start.experiment
+    if not is_over:
+        experiment = advance(experiment, spec, peers.experiments, date)
+    arrived, notes = _admit(backend, start, peers, as_of, trusted)
+    if holdout and (len(arrived) or not stored):
+        name, joining = holdout.experiment.name, arrived if stored else None
+        holdout = join_holdout(backend, name, joining, as_of, trusted=trusted)
     count = max(start.cluster_count, arrived.cluster.max(initial=-1) + 1)
-    schedule = Schedule(experiment, start.clusters.extended(experiment, start.block, count))
-    added = _add_members(store, standing, start, schedule, arrived)
-    is_unchanged = experiment == stored and not len(arrived) and not standing.new_pins
+    lingering = None if stored else peers.lingering(store)
+    clusters = start.clusters.extended(experiment, start.block, count, lingering)
+    added = _add_users(store, standing, holdout, start, Schedule(experiment, clusters), arrived)
+    timeline = Timeline(experiment)
+    is_served = len(arrived) and (not is_over or timeline.is_launched)
+    is_unchanged = experiment == stored and not is_served and not standing.new_pins
     outcome = "unchanged" if is_unchanged else "extended" if stored else "frozen"
-    if is_unchanged and not start.has_news:
+    experiment = _as_described(experiment, spec, date)
+    if is_unchanged and experiment == stored and not len(arrived) and not start.has_news:
         store.sweep()
     else:
-        changes = start.changes
-        changes.add(store.tables.users, _user_rows(arrived, experiment))
-        changes.add(store.tables.clusters, schedule.clusters.rows_from(len(start.clusters)))
-        store.publish(
-            Command.ASSIGN,
-            spec.name,
-            f"{outcome}; {added:,} users added; phase {len(experiment.phases)}",
-            changes.details | {"experiment": experiment, "as_of": date},
-            changes.rows,
-            as_of=date,
-            layer=spec.design.layer,
-            bulk=changes.bulk,
-        )
+        start.changes.add(store.tables.clusters, clusters.rows_from(len(start.clusters)))
+        summary = f"{outcome}; {added:,} users added; phase {len(experiment.phases)}"
+        publish_record(store, Command.ASSIGN, experiment, summary, start.changes, date)
     if not stored:
         store.discard(store.runs(Command.COMMUNITIES, spec.name))
-    return Enrolled(experiment, outcome, added, [*start.notes, *notes], start.edges.health)
+    notes = [*start.notes, *notes, *_state_notes(Timeline(experiment), date, len(arrived))]
+    return Enrolled(experiment, outcome, added, notes, () if is_over else start.edges.health)
 
 
-def _freeze(backend: Backend, peers: LayerPeers, as_of: datetime, trusted: bool) -> _Start:
-    spec, cut = backend.spec, cut_for(backend.spec, as_of)
+def _as_described(experiment: ExperimentRecord, spec: Spec, date: datetime) -> ExperimentRecord:
+    """With the spec's owner and description and, until it is closed, its dates from now on."""
+    timeline, dates = Timeline(experiment), experiment.dates
+    last = timeline.dates[-1]
+    if (last.starts, last.ends) != (spec.starts, spec.ends) and not timeline.closed_at:
+        dates = (*timeline.dates, Dates(at=max(date, last.at), starts=spec.starts, ends=spec.ends))
+    described = {"owner": spec.owner, "description": spec.description, "dates": dates}
+    return experiment.model_copy(update=described)
+
+
+def _state_notes(timeline: Timeline, date: datetime, arrived: int) -> Iterator[str]:
+    state = timeline.state_at(date)
+    if state == State.SCHEDULED and (starts := timeline.dates_at(date).starts):
+        yield f"Nobody is served an arm until {moment_text(starts)}."
+    elif state == State.PAUSED:
+        yield "It is paused: everyone gets the control, and the ramp waits, until `abnet resume`."
+    elif state == State.ENDED:
+        yield "It is past `ends`, so nobody is added. Arms hold until `abnet stop` or `launch`."
+    elif state == State.LAUNCHED:
+        yield (
+            f"It is launched, so no arms are drawn. New users, of whom there are {arrived:,}, get "
+            f"{timeline.launched_at(date)!r} in abnet_serving unless they are held out."
+        )
+
+
+def _freeze(backend: Backend, standing: Standing, as_of: datetime, trusted: bool) -> _Start:
+    spec, peers, cut = backend.spec, standing.peers, cut_for(backend.spec, as_of)
     made = backend.design(peers, cut, trusted=trusted)
+    share_snapshot(backend.store, made.changes)
     design = made.design
     own = Layer(
         name=spec.design.layer,
-        holdout=spec.design.holdout or 0,
+        holdout=spec.design.holdout_share or 0,
         method=design.options.method,
         cluster_column=design.options.cluster,
     )
@@ -152,6 +165,8 @@ def _freeze(backend: Backend, peers: LayerPeers, as_of: datetime, trusted: bool)
         covariates=design.covariates,
         community_names=design.community_names,
         draw_version=DRAW_VERSION,
+        holdout=standing.holdout.experiment.name if standing.holdout else None,
+        dates=(Dates(at=believable(as_of), starts=spec.starts, ends=spec.ends),),
     )
     made.changes.details |= {"cut": cut, "users_source": users_digest(spec)}
     block = peers.block if peers else design.block
@@ -168,11 +183,16 @@ def _reopen(backend: Backend, standing: Standing, as_of: datetime, trusted: bool
     looks = [*store.runs(Command.ANALYZE, spec.name), *store.runs(Command.REANALYZE, spec.name)]
     dates = (believable(store.date_of(run), run.published_at) for run in reversed(runs))
     seen = chain([as_of], (run.as_of for run in looks), dates)
-    if starts and all(moment < starts for moment in seen):
-        stored = stored.model_copy(update={"plan": analysis_plan(spec)})
+    if starts and all(moment < starts for moment in seen) and not standing.is_over:
+        plan = analysis_plan(spec)
+        # An earlier format's record has its dates only in the plan that is about to be replaced.
+        history = Timeline(stored).dates if plan != stored.plan else stored.dates
+        stored = stored.model_copy(update={"plan": plan, "dates": history})
     clusters, earlier = Clusters.load(store, runs), stored_record(store, spec.name)
     block = max(clusters.block, standing.peers.block, key=len)
-    edges, doubt = look_at_edges(backend, believable(as_of), trusted=trusted)
+    edges, doubt = look_at_edges(
+        backend, believable(as_of), trusted=trusted, is_over=standing.is_over
+    )
     return _Start(
         stored,
         backend.roster(runs),
@@ -193,6 +213,8 @@ def _admit(
     """The new users. Those who are placed by their ties wait while the edges are in doubt."""
     spec, store, layer, doubt = backend.spec, backend.store, start.experiment.layer, start.doubt
     arrived, is_running = Placed.empty(), bool(start.experiment.phases)
+    if is_running and spec.ends and believable(as_of) < spec.ends <= as_of:
+        return arrived, ["No new users were added, as --as-of is past `ends`."]
     if (is_running or _edges_were_cut(spec, as_of)) and not doubt:
         columns = list(dict.fromkeys(filter(None, [layer.cluster_column, spec.communities.column])))
         try:
@@ -219,25 +241,25 @@ def _edges_were_cut(spec: Spec, as_of: datetime) -> bool:
     return cut_for(spec, as_of) < as_of and is_timed and not spec.users.has_source
 
 
-def _add_members(
-    store: Store, standing: Standing, start: _Start, schedule: Schedule, arrived: Placed
+def _add_users(
+    store: Store,
+    standing: Standing,
+    holdout: Holdout | None,
+    start: _Start,
+    schedule: Schedule,
+    arrived: Placed,
 ) -> int:
     """Rows for the clusters of new phases, for new users and for new pins; and how many of them
     have an arm. A row, once written, never changes."""
-    experiment, members = schedule.experiment, store.tables.members
-    pinned, known, added = [*standing.pins, *standing.new_pins], len(start.experiment.phases), 0
-    if standing.new_pins:
-        theirs = start.roster.among(list(standing.new_pins)) + arrived
-        start.changes.add(members, pinned_rows(schedule, theirs, standing.new_pins))
-    if len(experiment.phases) > known:
-        added = start.roster.enrol(schedule.joining(known), pinned, start.changes)
-    rows = member_rows(arrived.without(pinned), schedule.joining(), experiment.community_names)
-    # A new user is enrolled in the phase that they arrive in.
-    phase = pc.if_else(rows["arm"].is_valid(), pa.scalar(len(experiment.phases), pa.int32()), None)
-    start.changes.add(members, rows.drop_columns("phase").append_column("phase", phase))
-    return added + len(standing.new_pins) + pc.count(rows["arm"]).as_py()
-
-
-def _user_rows(arrived: Placed, experiment: ExperimentRecord) -> pa.Table:
-    columns = {"user_id": arrived.ids, "cluster_id": arrived.cluster, "eligible": arrived.is_new}
-    return pa.table(columns | community_columns(arrived.community, experiment.community_names))
+    changes, pins = start.changes, standing.new_pins
+    pinned, known, added = [*standing.pins, *pins], len(start.experiment.phases), len(pins)
+    if pins:
+        refuse_held_pins(None, holdout, pins)  # It may have taken them in since the run began.
+        theirs = start.roster.among(list(pins)) + arrived
+        changes.add(store.tables.members, pinned_rows(schedule, theirs, pins))
+    if len(schedule.experiment.phases) > known:
+        joining = schedule.joining(known, is_first=not known)
+        added += start.roster.enrol(joining, pinned, holdout, changes)
+    return added + add_newcomers(
+        store, changes, schedule, arrived, pinned, holdout, is_over=standing.is_over
+    )

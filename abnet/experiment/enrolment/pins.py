@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abnet.errors import SpecError
+from abnet.experiment.holdouts import Holdout
+from abnet.experiment.record import ExperimentRecord
 from abnet.experiment.roster import Placed
 from abnet.experiment.schedule import Schedule
 from abnet.experiment.traffic import is_reserved, width
@@ -52,6 +54,23 @@ def new_pins(spec: Spec, store: Store, stored: Mapping[str, str]) -> dict[str, s
             if (user := wanted.get(form, "")) in added and added.pop(user) != arm:
                 raise _moved(user, arm or "the holdout")
     return added
+
+
+def refuse_held_pins(
+    stored: ExperimentRecord | None, holdout: Holdout | None, added: Mapping[str, str]
+) -> None:
+    """No new pin may treat a user who is held out, or hold out one who may have been treated."""
+    ids = pa.array(added, TEXT)
+    if holdout and (held := ids.filter(holdout.holds(ids)).to_pylist()):
+        raise SpecError(
+            f"design.pinned: {', '.join(map(repr, held))} are in the holdout "
+            f"{holdout.experiment.name!r}. Remove these pins."
+        )
+    if stored and stored.is_holdout and stored.arms[0] in added.values():
+        raise SpecError(
+            f"design.pinned: {stored.name!r} is a holdout in use, so a user who is pinned to "
+            f"{stored.arms[0]!r} now may have been treated already. Remove the new pins."
+        )
 
 
 def pinned_rows(schedule: Schedule, roster: Placed, pins: Mapping[str, str]) -> pa.Table:

@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from abnet.analysis.estimand import Window
 from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
 from abnet.experiment.phases import PhaseWindow, moment_text
 from abnet.experiment.record import ExperimentRecord, member_counts
 from abnet.experiment.settings import FROZEN_OPTIONS, analysis_plan, changed_keys
 from abnet.graph.ids import TEXT, locate
+from abnet.report.context import dates
 from abnet.sources.times import DAY
 from abnet.spec.experiment import Spec
 from abnet.store.store import Store
@@ -68,7 +70,7 @@ def served_as_drawn(
     return Check("two_arms", "pass", "Every user has one row, in the arm that was drawn.")
 
 
-def kept_to_plan(experiment: ExperimentRecord, spec: Spec, window: PhaseWindow) -> Iterator[Check]:
+def kept_to_plan(experiment: ExperimentRecord, spec: Spec) -> Iterator[Check]:
     """Choices made after outcomes exist can be made to fit them, so each one is stated."""
     frozen, now = experiment.plan, analysis_plan(spec)
     ignored = [
@@ -100,20 +102,55 @@ def kept_to_plan(experiment: ExperimentRecord, spec: Spec, window: PhaseWindow) 
         )
     message = " ".join(sentences) or "The analysis follows the plan that was frozen."
     yield Check("analysis_plan", "warn" if sentences else "pass", message)
-    for phase in window.split():
-        yield from _late_enrolment(experiment, phase)
 
 
-def _late_enrolment(experiment: ExperimentRecord, window: PhaseWindow) -> Iterator[Check]:
-    enrolled = experiment.phases[window.phase - 1].enrolled_at
-    if window.start and window.end and window.start + DAY < enrolled < window.end:
+def late_enrolment(experiment: ExperimentRecord, window: PhaseWindow) -> Iterator[Check]:
+    enrolled = experiment.phases[0].enrolled_at
+    if window.start and Window(window.start, enrolled) in window.gaps:
         yield Check(
             "late_enrolment",
             "warn",
-            f"Phase {window.phase} starts at {moment_text(window.start)}, but its users were "
-            f"assigned at {moment_text(enrolled)}. Days without the feature dilute the effect: "
-            "set the phase's `starts` to when users first had it.",
+            f"The window starts at {moment_text(window.start)}, but users were first assigned at "
+            f"{moment_text(enrolled)}, so the days between are left out. Set `starts` to when "
+            "users first had the feature.",
         )
+
+
+def gap_notes(window: PhaseWindow) -> Iterator[str]:
+    """Of pauses in the window, and of what cut it short."""
+    if inside := _gaps_inside(window):
+        totals = f", so totals are for {window.length / DAY:.3g} days" * all(window.bounds)
+        yield (
+            f"The arms were not served from {' or from '.join(map(dates, inside))}. Events from "
+            f"then are left out{totals}. If the feature changed meanwhile, set `analysis.since` to "
+            "read only what followed."
+        )
+    if window.end and any(gap.start == window.end for gap in window.gaps):
+        note = f"The window ends at {moment_text(window.end)}, when the arms ceased to be served."
+        if window.look and window.look.is_last:
+            note += (
+                " That may have been because of the outcomes, so the intervals are as wide as "
+                "that day's early look."
+            )
+        yield note
+
+
+def untimed_in_gaps(window: PhaseWindow, untimed: Sequence[str]) -> Iterator[Check]:
+    """Outcomes with no time cannot be kept to when the arms were served."""
+    cut = [gap for gap in window.gaps if gap.start == window.end]
+    if untimed and (gaps := [*_gaps_inside(window), *cut]):
+        assert gaps[0].start is not None
+        yield Check(
+            "served_days",
+            "warn",
+            f"The arms ceased to be served at {moment_text(gaps[0].start)}, and the outcomes of "
+            f"{', '.join(map(repr, untimed))} have no `time`. The estimate holds only if they "
+            "leave out every day on which the arms were not served.",
+        )
+
+
+def _gaps_inside(window: PhaseWindow) -> list[Window]:
+    return [gap for gap in window.gaps if window.bounds.without([gap]) != [window.bounds]]
 
 
 def who_is_covered(new: Mapping[str, int], erased: int) -> Iterator[str]:

@@ -50,7 +50,7 @@ def measure(
     outcomes.require_pre_period(
         cohort.add_traits([*outcomes.wanted_of_users, *(plan.covariates or ())])
     )
-    untimed = _untimed(outcomes.estimand, window)
+    untimed = outcomes.untimed if window.earlier else []
     met = triggered_by_phase(spec, reader, subjects, window, needs_last=bool(untimed))
     is_dated = window.start and window.end and (window.look or outcomes.spans)
     estimand = replace(
@@ -66,12 +66,14 @@ def measure(
     found = [
         *check_loads(outcomes.spans, window),
         *subjects.checks,
+        *checks.untimed_in_gaps(window, outcomes.untimed),
         *filter(None, [doubt]),
         *met.checks,
     ]
     notes = (
         *met.notes,
         *subjects.notes,
+        *checks.gap_notes(window),
         *checks.phase_notes(window, is_timed=bool(outcomes.spans), untimed=untimed),
         *results.notes,
     )
@@ -84,7 +86,7 @@ def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[S
     """Phases are further periods, so that one reading of the events serves them all."""
     phases, first = window.split(), spec.metrics[:1]
     # The days that are compared share an assignment, and only the latest tell what will last.
-    trend = None if window.is_superseded else early_and_late(phases[-1].bounds)
+    trend = None if window.is_superseded else early_and_late(window.last_stretch)
     periods = dict.fromkeys(trend or (), first)
     if window.earlier:
         periods |= {each.bounds: spec.metrics for each in phases}
@@ -92,17 +94,13 @@ def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[S
     elif over_time and not is_of_events(first[0]):
         periods = dict.fromkeys(window.milestones(), first) | periods
     further = tuple(Period(*each) for each in periods.items())
-    return Estimand(spec.metrics, window.bounds, window.before, periods=further, trend=trend)
+    return Estimand(
+        spec.metrics, window.bounds, window.before, periods=further, trend=trend, gaps=window.gaps
+    )
 
 
 def _by_window(estimand: Estimand[Metric]) -> Mapping[Window, tuple[Metric, ...]]:
     return {period.window: period.metrics for period in estimand.periods}
-
-
-def _untimed(estimand: Estimand[Metric], window: PhaseWindow) -> list[str]:
-    """Of several phases, the metrics that could not be read for each."""
-    timed = {each.name for each in _by_window(estimand).get(window.split()[-1].bounds, ())}
-    return [each.name for each in estimand.metrics if window.earlier and each.name not in timed]
 
 
 def _over_phases(
@@ -112,7 +110,7 @@ def _over_phases(
         outcomes.estimand,
         AnalysisRequest(subjects.options, window.look, keep_errors=True),
     )
-    untimed, solved = _untimed(whole, window), {}
+    untimed, solved = outcomes.untimed, {}
     for phase in (each for each in window.split() if each.phase in met.logs):
         own = {metric.name: metric for metric in _by_window(whole)[phase.bounds]}
         if phase.phase == window.phase:

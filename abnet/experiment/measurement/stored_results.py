@@ -9,6 +9,8 @@ import pyarrow as pa
 from abnet.analysis.estimand import Window
 from abnet.analysis.results import Results
 from abnet.experiment.phases import PhaseWindow
+from abnet.experiment.record import find_experiment
+from abnet.experiment.timeline import Timeline
 from abnet.spec.experiment import Spec, as_moment
 from abnet.store.store import Store
 from abnet.store.tables import Command
@@ -23,7 +25,10 @@ def has_latest_data(spec: Spec, store: Store, window: PhaseWindow, *, is_one_pha
     for run in store.runs(Command.ANALYZE, spec.name)[-1:]:
         details = store.details(run)
         end = as_moment(details["window"]["end"] or run.as_of)
-        end = min(end, spec.ends or end)
+        experiment = find_experiment(store, spec.name)
+        served = Window(None, min(end, spec.ends or end))
+        # A stop may be dated before days that were analyzed.
+        end = served.without(Timeline(experiment).gaps if experiment else ())[-1].end or end
         if is_one_phase and details.get("phases") and window.end == end:
             return False
         return window.end is None or window.end >= end

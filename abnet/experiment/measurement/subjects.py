@@ -12,6 +12,7 @@ from abnet.experiment.backend import Backend, Cohort
 from abnet.experiment.designing.inputs import communities_of, read_graph
 from abnet.experiment.enrolment.drift import changed_users, missed_graph
 from abnet.experiment.measurement import checks
+from abnet.experiment.measurement.readout import holdout_notes, steady_readout
 from abnet.experiment.phases import PhaseWindow
 from abnet.experiment.record import ExperimentRecord, member_counts
 from abnet.experiment.schedule import Schedule
@@ -64,10 +65,13 @@ def drawn_subjects(backend: Backend, experiment: ExperimentRecord, window: Phase
         AnalysisOptions(**spec.analysis.options.model_dump() | experiment.plan.options),
         [
             served,
-            *checks.kept_to_plan(experiment, spec, window),
+            *checks.kept_to_plan(experiment, spec),
+            *checks.late_enrolment(experiment, window),
+            *steady_readout(store, experiment, window),
             *missed_graph(backend),
         ],
         [
+            *holdout_notes(store, experiment, window),
             *checks.who_is_covered(_new_by_arm(store, experiment, window), erased),
             *changed_users(backend),
         ],

@@ -71,7 +71,7 @@ def triggered_by_phase(
 
     def judge(number: int) -> _Verdict:
         phase = phases[number]
-        return _judge(cohorts[number], reader.read_log(source, phase.bounds), phase)
+        return _judge(cohorts[number], reader.read_log(source, phase.bounds, phase.gaps), phase)
 
     deciding = window.phase
     if window.earlier and not needs_last:

@@ -1,0 +1,71 @@
+"""Placing an experiment's users in its holdout, before the experiment gives any of them an arm.
+
+That is a run of the holdout's own, from the experiment's sources. So the order of the nightly jobs
+does not matter, and nobody is held out after they have been treated.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from abnet.communities.options import CommunityOptions
+from abnet.experiment.backend import Backend
+from abnet.experiment.changes import Changes
+from abnet.experiment.enrolment.dates import believable
+from abnet.experiment.enrolment.drift import stored_record
+from abnet.experiment.enrolment.newcomers import place_newcomers
+from abnet.experiment.enrolment.pins import stored_pins
+from abnet.experiment.enrolment.rows import add_newcomers
+from abnet.experiment.holdouts import Holdout
+from abnet.experiment.publishing import publish_record
+from abnet.experiment.roster import Placed
+from abnet.experiment.schedule import Clusters, Schedule
+from abnet.experiment.timeline import Timeline
+from abnet.store.log import OvertakenError
+from abnet.store.store import Store
+from abnet.store.tables import Command
+
+
+def join_holdout(
+    backend: Backend, name: str, arrived: Placed | None, as_of: datetime, *, trusted: bool
+) -> Holdout:
+    """The holdout, once it has placed those who `arrived`; at a freeze, all who are eligible."""
+    # With a log of its own, the experiment's run still learns of every rival since it began.
+    store = Store(backend.store.warehouse, backend.spec.abnet_schema)
+    holdout = Holdout.named(store, name)
+    if Timeline(holdout.experiment).closed_at:
+        return holdout
+    if arrived is None or not holdout.has_placed(arrived.ids).all():
+        changes = {"name": name, "communities": CommunityOptions.model_validate({})}
+        theirs = backend.on(backend.spec.model_copy(update=changes), store)
+        _extend(theirs, holdout, backend.spec.name, as_of, trusted)
+        if arrived is not None and not holdout.has_placed(arrived.ids).all():
+            raise OvertakenError("Users kept leaving the source while abnet read it. Try again.")
+    return holdout
+
+
+def _extend(
+    backend: Backend, holdout: Holdout, follower: str, as_of: datetime, trusted: bool
+) -> None:
+    spec, store, stored, date = backend.spec, backend.store, holdout.experiment, believable(as_of)
+    runs, experiment = (
+        store.runs(Command.ASSIGN, spec.name),
+        stored.model_copy(update={"is_holdout": True}),
+    )
+    clusters, columns = Clusters.load(store, runs), [*filter(None, [stored.layer.cluster_column])]
+    arrivals = backend.roster(runs).arrivals([], columns, as_of)
+    arrived = place_newcomers(spec, stored.layer, arrivals, len(clusters), trusted=trusted)
+    if experiment == stored and not len(arrived):
+        return
+    if stored.community_names:  # They are values of a column that this source need not have.
+        arrived = replace(arrived, community=np.full_like(arrived.community, -1))
+    count = max(len(clusters), arrived.cluster.max(initial=-1) + 1)
+    schedule = Schedule(experiment, clusters.extended(experiment, clusters.block, count))
+    changes = Changes(details={"edges": stored_record(store, spec.name)})
+    changes.add(store.tables.clusters, schedule.clusters.rows_from(len(clusters)))
+    timeline, pinned = Timeline(stored), [*stored_pins(store, spec.name), *spec.design.pinned]
+    is_over = timeline.is_over(date, timeline.dates[-1].ends)
+    added = add_newcomers(store, changes, schedule, arrived, pinned, None, is_over=is_over)
+    summary = f"extended for {follower}; {added:,} users added; phase {len(stored.phases)}"
+    publish_record(store, Command.ASSIGN, experiment, summary, changes, date)

@@ -1,0 +1,153 @@
+"""What an experiment serves at each moment, from its dates and its pauses, stop and launch."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
+
+from abnet.analysis.estimand import Window
+from abnet.experiment.record import Dates, ExperimentRecord
+from abnet.store.serving import ServedPeriod, StoredTimeline
+from abnet.store.tables import Command
+
+AHEAD = timedelta(days=1)
+"""A scheduler's date may be this far ahead of the clock, by its time zone or its interval."""
+_DAWN = datetime.min.replace(tzinfo=UTC)
+
+
+class State(StrEnum):
+    SCHEDULED = "scheduled"
+    """Before `starts`."""
+    RUNNING = "running"
+    PAUSED = "paused"
+    ENDED = "ended"
+    """Past `ends`. Nobody is added, and the arms hold until a stop or a launch."""
+    STOPPED = "stopped"
+    LAUNCHED = "launched"
+
+
+AS_DRAWN = State.RUNNING, State.ENDED
+"""The states in which users get the arms that they drew."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    experiment: ExperimentRecord
+
+    @property
+    def dates(self) -> tuple[Dates, ...]:
+        plan, first = self.experiment.plan, self.experiment.phases[0]
+        return self.experiment.dates or (
+            Dates(at=first.enrolled_at, starts=plan.starts, ends=plan.ends),
+        )
+
+    def dates_at(self, moment: datetime) -> Dates:
+        first, *later = self.dates
+        return [first, *(each for each in later if each.at <= moment)][-1]
+
+    def state_at(self, moment: datetime) -> State:
+        commands = [each.command for each in self.experiment.transitions if each.at <= moment]
+        dates = self.dates_at(moment)
+        if Command.STOP in commands:
+            return State.STOPPED
+        if commands[-1:] == [Command.PAUSE]:
+            return State.PAUSED
+        if dates.starts and moment < dates.starts:
+            return State.SCHEDULED
+        if Command.LAUNCH in commands:
+            return State.LAUNCHED
+        return State.ENDED if dates.ends and moment >= dates.ends else State.RUNNING
+
+    def launched_at(self, moment: datetime) -> str | None:
+        """The arm that was last launched, though it may since have been paused or stopped."""
+        arms = [each.arm for each in self.experiment.transitions if each.arm and each.at <= moment]
+        return arms[-1] if arms else None
+
+    @property
+    def closed_at(self) -> datetime | None:
+        """The first stop or launch, after which the arms are never compared again."""
+        closing = Command.STOP, Command.LAUNCH
+        return next(
+            (each.at for each in self.experiment.transitions if each.command in closing), None
+        )
+
+    def is_closed_by(self, moment: datetime) -> bool:
+        return self.closed_at is not None and self.closed_at <= moment
+
+    def is_over(self, moment: datetime, ends: datetime | None) -> bool:
+        """Whether it gives no more users an arm. No earlier date reopens one that is closed."""
+        return bool(self.closed_at or self.experiment.is_retired or (ends and moment >= ends))
+
+    @property
+    def is_stopped(self) -> bool:
+        """Now, or at a time that is set."""
+        return any(each.command == Command.STOP for each in self.experiment.transitions)
+
+    @property
+    def is_paused(self) -> bool:
+        """By its last transition, whenever that is."""
+        return [each.command for each in self.experiment.transitions[-1:]] == [Command.PAUSE]
+
+    @property
+    def is_launched(self) -> bool:
+        """Whether it ever was, or is to be."""
+        return any(each.arm for each in self.experiment.transitions)
+
+    @property
+    def gaps(self) -> tuple[Window, ...]:
+        """When the arms were not served as drawn, but for the wait before the first `starts`."""
+        bounds: list[datetime] = []
+        is_waiting = self.state_at(_DAWN) == State.SCHEDULED
+        for moment in self._moments:
+            state = self.state_at(moment)
+            is_waiting &= state == State.SCHEDULED
+            if not is_waiting and (state not in AS_DRAWN) != len(bounds) % 2:
+                bounds.append(moment)
+        return tuple(map(Window, bounds[::2], [*bounds[1::2], None]))
+
+    @cached_property
+    def periods(self) -> tuple[ServedPeriod, ...]:
+        """Users have none until they are first served, and then exactly one at every moment. So
+        whoever copies the current rows overwrites a treatment that has been taken away."""
+        arms = *self.experiment.arms, None
+        return tuple(period for drawn in arms for period in self._periods_of(drawn))
+
+    def arms_at(self, moment: datetime) -> dict[str | None, str]:
+        """What is served, by the arm that was drawn."""
+        return {each.drawn: each.arm for each in self.periods if each.holds(moment)}
+
+    def next_change(self, moment: datetime) -> datetime | None:
+        starts = (each.valid_from for each in self.periods if each.valid_from)
+        return min((start for start in starts if start > moment), default=None)
+
+    def stored(self) -> StoredTimeline:
+        record = self.experiment
+        return StoredTimeline(
+            record.name, record.arms[0], self.periods, record.holdout, self.closed_at,
+            self.is_launched,
+        )  # fmt: skip
+
+    @cached_property
+    def _moments(self) -> list[datetime]:
+        """Those at which what is served may change."""
+        changes = {each.at for each in self.experiment.transitions}
+        changes |= {each.at for each in self.dates[1:]}
+        return sorted(changes | {each.starts for each in self.dates if each.starts})
+
+    def _periods_of(self, drawn: str | None) -> list[ServedPeriod]:
+        starts: list[datetime | None] = []
+        arms: list[str] = []
+        for moment in (None, *self._moments):
+            arm = self._arm(drawn, moment or _DAWN) or (self.experiment.arms[0] if arms else None)
+            if arm and [arm] != arms[-1:]:
+                starts.append(moment)
+                arms.append(arm)
+        ends = [*starts[1:], None]
+        return [ServedPeriod(drawn, *each) for each in zip(arms, starts, ends, strict=False)]
+
+    def _arm(self, drawn: str | None, moment: datetime) -> str | None:
+        """None while the experiment serves these users nothing."""
+        state = self.state_at(moment)
+        if state == State.LAUNCHED:
+            return self.launched_at(moment)
+        return drawn if state in AS_DRAWN else None
