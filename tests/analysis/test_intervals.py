@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import ttest_rel
+from scipy.stats import norm, ttest_rel
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_generic
 
@@ -137,11 +137,27 @@ def test_relative_lift_covers_with_a_strong_covariate(overall):
         assert 0.91 <= ((rows.relative_ci_low < 0.4) & (rows.relative_ci_high > 0.4)).mean() <= 0.99
 
 
-@pytest.mark.parametrize("days", [1, 2, 14, 90])
-def test_planned_looks_spend_the_error_rate_exactly(days):
-    shares = [share_of_error(Look(day=day, days=days)) for day in range(1, days + 1)]
-    assert sum(shares) == pytest.approx(1)
-    assert shares[-1] >= 0.8
+def chance_of_any_error(levels):
+    """For the running sum of independent days, by Armitage's recursion on a grid."""
+    total = np.linspace(-6, 6, 1201) * np.sqrt(len(levels))
+    step = total[1] - total[0]
+    day, running = norm.pdf(total) * step, 1.0 * (np.abs(total) < step / 2)
+    for days, level in enumerate(levels, start=1):
+        inside = (norm.isf(level / 2) * np.sqrt(days) - np.abs(total)) / step + 0.5
+        running = np.convolve(running, day, "same") * inside.clip(0, 1)
+    return 1 - running.sum()
+
+
+@pytest.mark.parametrize("alpha", [0.001, 0.05, 0.2])
+@pytest.mark.parametrize("days", [1, 2, 3, 7, 28, 90])
+def test_planned_looks_spend_nearly_all_of_the_error_rate(days, alpha):
+    levels = [alpha * share_of_error(Look(day=day, days=days)) for day in range(1, days + 1)]
+    assert 0.85 < chance_of_any_error(levels) / alpha < 1.001
+
+
+def test_a_last_phase_of_one_day_pays_for_every_earlier_look():
+    earlier = sum(share_of_error(Look(day=day, days=15)) for day in range(1, 15))
+    assert earlier + share_of_error(Look(day=1, days=1, earlier_days=14)) == pytest.approx(1)
 
 
 def test_endless_looks_never_overspend():

@@ -1,8 +1,8 @@
 """Spending the error rate over daily looks.
 
-Each day measures the same clusters again, so the looks' correlation is unknown. The shares below
-sum to one, which bounds the chance of any error whatever that correlation is.
-How they are spread over the days is a judgement.
+The early looks' shares are simply added up, which bounds their chance of an error whatever their
+correlation. The final look holds all that they saw, so it repeats most of their errors, and pays
+only for the rest (compare O'Brien & Fleming 1979). How the shares are spread is a judgement.
 """
 
 from abnet.analysis.options import Look
@@ -22,8 +22,18 @@ def share_of_error(look: Look | None) -> float:
         return HALF_SPENT_DAYS / ((day + HALF_SPENT_DAYS - 1) * (day + HALF_SPENT_DAYS))
     days = look.earlier_days + look.days
     if day >= days:
-        return 1.0 if days == 1 else 1 - INTERIM_SHARE
+        return 1.0 if days == 1 else 1 - INTERIM_SHARE * _unrepeated(look.days, look.earlier_days)
     return INTERIM_SHARE * (2 * day - 1) / (days - 1) ** 2
+
+
+def _unrepeated(days: int, earlier_days: int) -> float:
+    """At most this part of the early looks' share goes on errors that the final look does not make.
+
+    The bound is for days of independent noise; noise that lasts makes looks more alike. A ramp's
+    earlier phases may count for little in the end, so their looks are paid for in full.
+    """
+    earlier = (earlier_days / (earlier_days + days - 1)) ** 2
+    return earlier + (1 - earlier) / max(days - 1, 1) ** 0.5
 
 
 def is_interim(look: Look | None) -> bool:
