@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ import sqlalchemy as sa
 
 from abnet.analysis.health.account import Account, account
 from abnet.analysis.health.ledger import Pieces
-from abnet.analysis.solution import AnalysisRequest, Solution
 from abnet.design.assignment import Assignment
 from abnet.design.design import ClusterDesign, Design
 from abnet.experiment.changes import Changes
@@ -33,6 +32,9 @@ from abnet.sources.relations import Relation, open_source
 from abnet.spec.experiment import OptionalSource, Spec
 from abnet.store.log import Run
 from abnet.store.store import Store
+
+if TYPE_CHECKING:  # A nightly `assign` has no use for the estimators.
+    from abnet.analysis.solution import AnalysisRequest, Solution
 
 Label = Literal["cluster_id", "community"]
 ID = "abnet user id"
@@ -130,8 +132,8 @@ class Cohort(ABC):
 
     @abstractmethod
     def solve(
-        self, outcomes: Outcomes, request: AnalysisRequest, among: Outcomes | None = None
-    ) -> Solution:
+        self, outcomes: Outcomes, request: "AnalysisRequest", among: Outcomes | None = None
+    ) -> "Solution":
         """The answer to the outcomes' estimand; with a log, among those who are in it."""
 
     def in_phase(self, schedule: Schedule, phase: int) -> Self:

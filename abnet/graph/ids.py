@@ -53,6 +53,17 @@ def locate(ids: Column, among: Column) -> np.ndarray:
     return np.asarray(found.fill_null(-1))
 
 
+def locate_numbers(ids: Column, among: pa.Array) -> np.ndarray:
+    """`locate` for whole numbers of one type. Serial ids are looked up by place, not hashed."""
+    if all(len(each) and not each.null_count for each in (ids, among)):
+        ends = [end for each in (ids, among) for end in pc.min_max(each).as_py().values()]
+        if min(ends) >= 0 and max(ends) < len(ids) + len(among):
+            places = np.full(max(ends) + 1, -1, np.int32)
+            places[np.asarray(among)] = np.arange(len(among), dtype=np.int32)
+            return places[np.asarray(ids)]
+    return np.asarray(pc.index_in(ids, among).fill_null(-1))
+
+
 def sorted_union(*id_sets: pa.Array) -> tuple[pa.Array, list[np.ndarray]]:
     """Every distinct text id in canonical byte order, and where each given id went (-1 if null).
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from abnet import DataError, Graph
+from abnet.graph.ids import locate_numbers
 from tests.support.data import read_table
 
 BIG = [2**53, 2**53 + 1]
@@ -89,3 +90,11 @@ def test_a_real_file_that_lists_users_twice(public_data):
         Graph.from_edges(edges, users=users)
     graph = Graph.from_edges(edges, users=users[["user_id", "partner"]])
     assert graph.user_count == users.user_id.nunique() < len(users)
+
+
+@pytest.mark.parametrize("extra", [[], [4], [None], [-1], [2**62]])
+@pytest.mark.parametrize("among", [[], [3, 0, 2], [3, -1], [2**62, 1]])
+def test_numbers_are_found_whether_or_not_they_are_serial(extra, among):
+    ids = [2, 0, 1, 3, 3, *extra]
+    found = locate_numbers(pa.chunked_array([ids[:2], ids[2:]]), pa.array(among, pa.int64()))
+    assert found.tolist() == [among.index(each) if each in among else -1 for each in ids]

@@ -20,7 +20,7 @@ from abnet.experiment.holdouts import Holdout
 from abnet.experiment.roster import ROSTER_COLUMNS, Ids, Placed, member_rows
 from abnet.graph.frames import as_table
 from abnet.graph.graph import Graph
-from abnet.graph.ids import TEXT, as_text, canonical, locate
+from abnet.graph.ids import TEXT, as_text, canonical, locate, locate_numbers
 from abnet.graph.users import read_user_rows
 from abnet.sources.graphs import edge_pieces, graph_of
 from abnet.sources.users import read_users, without_traits
@@ -172,7 +172,7 @@ def _locate_ends(edges: pa.Table, ids: pa.Array) -> list[np.ndarray]:
             with suppress(pa.ArrowInvalid):
                 numbers = ids.cast(column.type)
                 if numbers.cast(TEXT).equals(ids):  # "042" is not 42.
-                    return np.asarray(pc.index_in(column, numbers).fill_null(-1))
+                    return locate_numbers(column, numbers)
         return locate(as_text(column, "An id column of the edges"), ids)
 
     return over_chunks(among, 2, size=1)
