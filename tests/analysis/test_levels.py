@@ -110,3 +110,16 @@ def test_a_lift_through_friends_is_right_in_communities_of_unlike_levels(world, 
     assert len(means) > 2
     assert rows.control_mean.to_numpy() == pytest.approx(means, rel=0.02)
     assert rows.relative_lift.to_numpy() == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_bursty_community_counts_for_less_but_keeps_its_part_in_the_untreated_mean(world, design):
+    graph, assignment = world.graph, design.assign("levels")
+    level, history, random = skewed(graph.user_count, 4)
+    is_bursty = assignment.community == 0
+    frame = history.assign(y=counts(level, random), user_id=graph.user_ids.to_pandas())
+    for column in [*WEEKS, "y"]:
+        frame[column] *= np.where(is_bursty, 5 * random.gamma(0.3, 1 / 0.3, len(level)), 1)
+    rows = abnet.analyze(assignment, frame, [abnet.Mean("y", before=WEEKS)], permutations=0).effects
+    overall, *communities = rows[rows.is_primary].itertuples()
+    assert overall.std_error < 0.95 * communities[0].std_error * is_bursty.mean()
+    assert abs(overall.control_mean - frame.y.mean()) < abs(overall.estimate)

@@ -36,10 +36,10 @@ def summarize(
     errors: EffectErrors, products: np.ndarray, layout: ColumnLayout, spillover_p: float
 ) -> Findings:
     """Effects with their errors. `products` are each stratum's plain cross-products."""
-    fit, (control, control_variance) = errors.fit, _untreated_mean(errors, products, layout)
+    fit, (control, control_variance) = errors.fit, _untreated_means(errors, products, layout)
     # The untreated mean errs against the effect, by the control's part of the variance.
     shared, weights = errors.variance * errors.control_share, errors.weights
-    fields = [errors.effects, errors.variance, errors.df, weights @ control]
+    fields = [errors.effects, errors.variance, errors.df, control]
     fields += [shared + weights**2 @ control_variance, -shared, errors.outward]
     overall, *strata = (
         replace(Estimate(*row), errors=errors.by_cluster(number))
@@ -116,10 +116,11 @@ def spillover_test(cells: Cells, strata: list[Scores], treatment: int, outcome: 
     return Estimate(outside.sum(), float(outside @ outside), np.inf).p_value
 
 
-def _untreated_mean(
+def _untreated_means(
     errors: EffectErrors, products: np.ndarray, layout: ColumnLayout
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each stratum's mean with nobody treated, and the variance that covariates add to it."""
+    """The mean with nobody treated, of everyone and then of each stratum; and the variance that
+    covariates add to each stratum's."""
     fit, mean = errors.fit, products[:, 0] / products[:, :1, 0]
     combination = fit.residual(errors.spillover.slopes, mean.shape[1])
     arms = 1 + np.arange(layout.treatments)
@@ -134,10 +135,9 @@ def _untreated_mean(
         "kp,kpq,kq->k", weights, products[:, covariates[:, None], covariates], weights
     )
     explained = square / fit.users - (weights * mean[:, covariates]).sum(axis=1) ** 2
-    centre = fit.terms.column.centre
-    return (fit.mean + centre * (1 - fit.scale)) / fit.scale - treated, np.maximum(
-        explained, 0
-    ) / fit.users
+    observed = (fit.mean + fit.terms.column.centre * (1 - fit.scale)) / fit.scale
+    untreated = np.append(fit.population @ observed, observed) - errors.weights @ treated
+    return untreated, np.maximum(explained, 0) / fit.users
 
 
 def _split(errors: EffectErrors, whole: Estimate) -> dict[str, Estimate]:

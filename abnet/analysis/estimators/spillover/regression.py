@@ -126,7 +126,9 @@ class ExposureFit:
     plain: Partialled
     damped: Partialled
     share: np.ndarray
-    """(K,) of the users that the effect is averaged over, counted by their scale."""
+    """(K,) of the global effect: `population` times the users' mean `Values.precision`."""
+    population: np.ndarray
+    """(K,) shares of the users that the effect is averaged over, counted by their scale."""
     launch: np.ndarray
     """(K, F)"""
     users: np.ndarray
@@ -144,7 +146,9 @@ class ExposureFit:
         means = np.array([part.totals[1:] / part.totals[0] for part in strata])
         target = means[:, 0] * [part.target for part in strata]
         launch = np.array([part.launch[:-1] / part.launch[-1] for part in strata])
-        shared = target / target.sum(), launch, plain[:, 0, 0], means[:, 0]
+        # Leaning on steady users must hold between strata too, or a bursty one keeps its noise.
+        leaned = target * plain[:, 0, 0] / [part.totals[1] for part in strata]
+        shared = leaned / leaned.sum(), target / target.sum(), launch, plain[:, 0, 0], means[:, 0]
 
         def fit(terms: Terms) -> "ExposureFit":
             own, mean = partial_out(plain, terms), means[:, 1 + terms.outcome]
