@@ -23,6 +23,7 @@ PARTS = [
     "communities",
     "pipeline",
     "nightly",
+    "stop",
     "analysis",
     "planning",
     "lcanr_amen",

@@ -1,7 +1,8 @@
 """Kill `abnet assign`, race it and stop its server: a reader must find the old table or the new.
 
 Each trial hits a first run and then a nightly run that adds users and a phase. Most of a run only
-reads, so two faults in three are aimed at a random moment of its writing.
+reads, so two faults in three are aimed at a random moment of its writing. Then `assign`,
+`pause`, `stop` and `launch` are killed as often, and raced against each other.
 
     python -m benchmarks.faults [--engine postgresql] [--kills 100] [--races 20] [--stops 20]
 """
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from tests.support.faults import Trials
 from tests.support.postgres_server import PostgresServer
+from tests.support.rivals import Rivals
 from tests.support.workspace import Workspace
 
 
@@ -43,6 +45,8 @@ def main() -> None:
         found = trials.run(trials.kill, options.kills) + trials.run(trials.race, options.races)
         if server:
             found += trials.run(partial(trials.stop, server), options.stops)
+        rivals = Rivals(new_workspace, options.users, wait=0 if options.engine == "duckdb" else 30)
+        found += rivals.kills(options.kills) + rivals.races(options.races)
     for outcome, count in sorted(found.items()):
         print(f"{count:4} {outcome}")
     if any("WRONG" in outcome for outcome in found):

@@ -16,8 +16,9 @@ UNHEALTHY, WAREHOUSE_FAILED = 3, 4
 
 
 @task(retries=3, retry_delay=timedelta(minutes=10))
-def abnet(command: str) -> None:
-    done = subprocess.run([os.environ.get("ABNET", "abnet"), command, SPEC], check=False)
+def abnet(command: str, options: tuple[str, ...] = ()) -> None:
+    program = os.environ.get("ABNET", "abnet")
+    done = subprocess.run([program, command, SPEC, *options], check=False)
     if done.returncode == WAREHOUSE_FAILED or done.returncode < 0:  # Negative: it was killed.
         done.check_returncode()
     # After a failed health check in assign, analyze still runs, to mark the results and fail.
@@ -28,7 +29,12 @@ def abnet(command: str) -> None:
 @dag(schedule="30 4 * * *", start_date=datetime(2026, 2, 23, tzinfo=UTC), catchup=False)
 def group_invites() -> None:
     assign, analyze = (abnet.override(task_id=name)(name) for name in ("assign", "analyze"))
-    assign >> analyze
+    # A stop must reach the file even on a night when assign fails.
+    export = abnet.override(task_id="export", trigger_rule="all_done")(
+        "export", ("--to", "parquet")
+    )
+    assign >> export
+    [assign, export] >> analyze
 
 
 group_invites()

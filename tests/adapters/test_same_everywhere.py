@@ -13,6 +13,7 @@ from abnet.jobs.assign import assign
 from abnet.jobs.erase import erase
 from abnet.warehouse.adapters import connect
 from tests.job_fixtures import PEOPLE, SAMPLE, USERS
+from tests.support.serving import live_and_compare
 from tests.support.workspace import Workspace
 from tests.warehouse_fixtures import put_table
 
@@ -67,6 +68,10 @@ def test_the_assignment_and_the_estimates_are_the_same(tmp_path, warehouse_url, 
     assigned, effects = run(workspace, lambda name: {"table": name})
     pd.testing.assert_frame_equal(assigned, on_files[0], check_dtype=False, check_exact=True)
     pd.testing.assert_frame_equal(effects, on_files[1], rtol=1e-6)
+
+
+def test_an_experiment_is_served_alike_to_its_end(each_workspace):
+    live_and_compare(each_workspace, USERS, users={"table": "users"}, communities={"k": 1})
 
 
 @pytest.fixture

@@ -43,6 +43,8 @@ class SmallEngine(MemoryTransport, DuckDB, engine.Engine):
         MemoryTransport.__init__(self)
         DuckDB.__init__(self, sa.make_url("duckdb://"), None, False)
         self.execute(Verbatim("CREATE MACRO sha2(text, bits) AS sha256(text)"))
+        forms = (f"({names}) AS hash({names})" for names in ("a, b", "a, b, c", "a, b, c, d"))
+        self.execute(Verbatim(f"CREATE MACRO xxhash64{', '.join(forms)}"))
 
     def parquet(self, path):
         raise NotImplementedError

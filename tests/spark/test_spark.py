@@ -18,6 +18,7 @@ from abnet.jobs.warehouse import run_job
 from abnet.spec.experiment import as_moment
 from abnet.warehouse.adapters import connect
 from tests.job_fixtures import PEOPLE, SAMPLE, STARTS, USERS, skewed_events
+from tests.support.serving import live_and_compare
 from tests.support.workspace import Workspace, moved_users
 
 pytest.importorskip("pyspark", reason="install abnet[spark] to test on Spark")
@@ -147,3 +148,10 @@ def test_the_catalog_keeps_an_experiment(tmp_path, classic):
     assert moved_users(first.drop(gone), table) == 0
     taken = run_job(spec, lambda s: s.warehouse.insert_once(s.tables.runs, {"run_number": 1}))
     assert not taken
+
+
+def test_an_experiment_is_served_alike_to_its_end(tmp_path, classic):
+    SAMPLE.edges.to_parquet(tmp_path / "edges.parquet")
+    PEOPLE.to_parquet(tmp_path / "users.parquet")
+    files = {"graph": {"file": "edges.parquet"}, "users": {"file": "users.parquet"}}
+    live_and_compare(Workspace(tmp_path, classic), USERS, **files, communities={"k": 1})

@@ -2,7 +2,7 @@ sources:
   - name: abnet
     schema: main
     tables:
-      - name: abnet_assignments
+      - name: abnet_serving
       - name: abnet_results
 
 models:
