@@ -1,6 +1,11 @@
 # One experiment. Only `name` and `graph` are required. Paths are relative to this file.
 # Next: abnet check, abnet plan, abnet assign and abnet analyze, each followed by this file's name.
 name: my-experiment
+# owner: growth-team                # whom to ask; `abnet status` shows both
+# description: Invite friends to a group from the chat screen
+
+# Keys that specs share, such as the warehouse and metrics. This file's own keys win.
+# include: [metrics.yaml]
 
 # Where abnet reads tables and keeps its own. By default, abnet.duckdb beside this file.
 # warehouse: ${WAREHOUSE_URL}       # such as postgresql://user:password@host/database
@@ -46,3 +51,4 @@ metrics:
     # missing: zero                 # what an absent row or a NULL means: zero or drop
   # - {name: reply_rate, numerator: replies, denominator: messages}
   # - {name: invited, where: "type = 'invite'", aggregate: any}
+  # - crashes                       # as an included file defines it

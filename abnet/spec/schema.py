@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from abnet.spec.experiment import Spec
+from abnet.spec.experiment import SPEC_METRICS, Spec
 
 
 class _ForYaml(GenerateJsonSchema):
@@ -32,8 +32,23 @@ class _ForYaml(GenerateJsonSchema):
         return False
 
 
+def _allow_includes(schema: dict[str, Any]) -> None:
+    """A file's includes are resolved before the model sees it, so the model knows none of this."""
+    keys, path = schema["properties"], {"type": "string"}
+    keys["include"] = {
+        "anyOf": [path, {"type": "array", "items": path}],
+        "description": "YAML files of keys that specs share, relative to this one, whose own win.",
+    }
+    keys["metrics"]["items"]["anyOf"].append(
+        {"type": "string", "description": "The name of a metric that an included file defines."}
+    )
+    for model in SPEC_METRICS.values():
+        schema["$defs"][model.__name__]["required"] = ["name"]
+
+
 def spec_schema() -> str:
     schema = Spec.model_json_schema(schema_generator=_ForYaml)
+    _allow_includes(schema)
     return json.dumps({"$schema": _ForYaml.schema_dialect, **schema}, indent=2) + "\n"
 
 
