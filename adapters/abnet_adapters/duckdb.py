@@ -1,11 +1,12 @@
 """DuckDB, through its own client. One process at a time may write to a file."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -16,6 +17,8 @@ from abnet.errors import AbnetError, DataError, WarehouseError
 from abnet.warehouse.protocol import MissingTableError, Query, Warehouse
 from abnet_adapters.database_file import database_file
 from abnet_adapters.duckdb_rewrite import rewrite
+
+Result = TypeVar("Result")
 
 MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 10
@@ -58,18 +61,23 @@ class DuckDB(Warehouse):
         self._client.close()
 
     def _open(self, path: Path | None) -> duckdb.DuckDBPyConnection:
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        if path is None:
+            return duckdb.connect(MEMORY)
         while True:
-            try:
-                before = _identity(path)
-                client = duckdb.connect(path or MEMORY, read_only=self.read_only and bool(path))
-                if before in (None, _identity(path)):
-                    return client
-                client.close()  # An erasure replaced the file before the lock was ours.
-            except duckdb.IOException as error:
-                if "lock" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+            before = _identity(path)
+            client = _once_free(path, self._connect)
+            if before in (None, _identity(path)):
+                return client
+            client.close()  # An erasure replaced the file before the lock was ours.
+
+    def _connect(self, path: Path) -> duckdb.DuckDBPyConnection:
+        try:
+            return duckdb.connect(path, read_only=self.read_only)
+        except duckdb.ConnectionException:
+            if not self.read_only:
+                raise
+        # This process has the file open, perhaps for writing, and a reader can share that.
+        return duckdb.connect(path)
 
     def _session(self, *, writes: bool) -> duckdb.DuckDBPyConnection:
         """A cursor for one statement, since a second one would cut its result short."""
@@ -109,7 +117,7 @@ class DuckDB(Warehouse):
         if self._path:
             self._client.close()
             try:
-                rewrite(self._path)
+                _once_free(self._path, rewrite)
             finally:
                 self._client = self._open(self._path)
 
@@ -126,6 +134,38 @@ class DuckDB(Warehouse):
             return WarehouseError
         # An error met while streaming reaches us through Arrow, as an OSError.
         return DataError if isinstance(error, duckdb.Error | OSError) else None
+
+
+def _once_free(path: Path, use: Callable[[Path], Result]) -> Result:
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            return use(path)
+        except duckdb.Error as error:
+            if (holder := _holder(str(error))) is None:
+                raise
+            if time.monotonic() > deadline:
+                raise WarehouseError(
+                    f"{path} is locked, and abnet waited {LOCK_WAIT_SECONDS:g} seconds. {holder}"
+                ) from None
+        time.sleep(0.1)
+
+
+def _holder(message: str) -> str | None:
+    """Who has the file and what to do about it, if that is what an error says."""
+    if re.search("with a different configuration|Unique file handle conflict", message):
+        return (
+            "Another DuckDB connection of this process has it open. Call that one's close(), or "
+            "DETACH the file, and try again."
+        )
+    if not re.search("Could not set lock on|File is already open in", message):
+        return None
+    found = re.search(r"(?:held|open) in\s+(.+? \(PID \d+\))", message)
+    return (
+        f"{found[1] if found else 'Another process'} has it open, and DuckDB lets no other process "
+        "use a file while one may write. Close that connection or its notebook, or let its job "
+        "finish, and try again."
+    )
 
 
 def _identity(path: Path | None) -> int | None:

@@ -4,9 +4,11 @@ A schema is a file beside the main one: schema `abnet` of shop.db is shop.abnet.
 """
 
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -18,8 +20,40 @@ from abnet.warehouse.protocol import Expression, MissingTableError, Query, arrow
 from abnet_adapters.database_file import database_file
 from abnet_adapters.generic import BATCH_ROWS, Generic, as_arrow
 
-LOCK_WAIT_SECONDS = 60
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+LOCK_WAIT_SECONDS = 10
+BUSY_WAIT_SECONDS = 60
+"""For a holder that may be at work, as another run is while it reads or loads a large graph."""
 NAIVE = pa.timestamp("us")
+
+
+def _once_free(
+    step: Callable[Concatenate["SQLite", Arguments], Result],
+) -> Callable[Concatenate["SQLite", Arguments], Result]:
+    """Each step is one transaction, so one that met a lock can be run again."""
+
+    def patient(self: "SQLite", /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        began = time.monotonic()
+        while True:
+            tried = time.time()
+            try:
+                return step(self, *given, **named)
+            except (sqlite3.Error, sa.exc.DBAPIError) as error:
+                if not _is_busy(getattr(error, "orig", error)):
+                    raise
+            files, waited = list(self._files().values()), time.monotonic() - began
+            idle = [file for file in files if _has_writer(file) and _written_at(file) < tried]
+            if (idle and waited >= LOCK_WAIT_SECONDS) or waited >= BUSY_WAIT_SECONDS:
+                raise WarehouseError(
+                    f"{' or '.join(map(str, idle or files))} is locked by another connection, and "
+                    f"abnet waited {waited:.0f} seconds. Commit or close it, as in a notebook or "
+                    "a database browser, or let its job finish, and try again."
+                )
+            time.sleep(0.2)  # Readers who queued behind this step poll every tenth of a second.
+
+    return patient
 
 
 class SQLite(Generic):
@@ -58,13 +92,22 @@ class SQLite(Generic):
         # A reader opens read-write too, or it could not undo what a killed writer left.
         location = self._path if self._creates or self._path.exists() else ":memory:"
         client = sqlite3.connect(location, timeout=LOCK_WAIT_SECONDS)
-        for schema in sorted(self._schemas - {"main"}):
-            path = self._path.parent / f"{self._path.stem}.{schema}{self._path.suffix}"
-            if path.parent == self._path.parent and (self._creates or path.exists()):
+        for schema, path in self._files().items():
+            if schema != "main":
                 client.execute("ATTACH ? AS ?", (str(path), schema))
         client.create_function("abnet_id", 1, self._whole_number, deterministic=True)
         client.create_function("abnet_number", 1, self._number, deterministic=True)
         return client
+
+    def _files(self) -> dict[str, Path]:
+        """Those that the present statement opens, by schema."""
+        main = self._path
+        paths = {name: main.parent / f"{main.stem}.{name}{main.suffix}" for name in self._schemas}
+        return {
+            schema: path
+            for schema, path in sorted((paths | {"main": main}).items())
+            if path.parent == main.parent and (self._creates or path.exists())
+        }
 
     def _whole_number(self, value: float) -> str:
         if not value.is_integer() or abs(value) >= 2**53:
@@ -84,6 +127,7 @@ class SQLite(Generic):
         self._creates = writes
         return self._engine.connect()
 
+    @_once_free
     def _stream(self, query: Query) -> pa.RecordBatchReader:
         with self._connect(query, writes=False) as connection:
             self._refusal = None
@@ -100,10 +144,12 @@ class SQLite(Generic):
                 table = table.set_column(index, table.field(index).name, table[index].cast(NAIVE))
         return table.to_reader()
 
+    @_once_free
     def _execute(self, statement: sa.Executable) -> None:
         if not isinstance(statement, CreateSchema):
             super()._execute(statement)
 
+    @_once_free
     def _replace_view(self, view: sa.TableClause, select: str) -> None:
         name = self.name_of(view)
         with self._connect(view, writes=True) as connection:
@@ -111,6 +157,7 @@ class SQLite(Generic):
                 connection.exec_driver_sql(sql)
             connection.commit()
 
+    @_once_free
     def _append(self, table: sa.Table, rows: pa.Table) -> None:
         names = ", ".join(map(self.dialect.identifier_preparer.quote, rows.column_names))
         marks = ", ".join("?" * rows.num_columns)
@@ -120,6 +167,7 @@ class SQLite(Generic):
                 sql = f"INSERT INTO {self.name_of(table)} ({names}) VALUES ({marks})"
                 client.executemany(sql, _as_tuples(rows))
 
+    @_once_free
     def _purge(self, table: sa.Table) -> None:
         schema = self.dialect.identifier_preparer.quote(table.schema or "main")
         with self._connect(table, writes=True) as connection:
@@ -138,6 +186,27 @@ class SQLite(Generic):
         passing = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_FULL")
         code = getattr(cause, "sqlite_errorname", "")
         return WarehouseError if code.startswith(passing) else DataError
+
+
+def _is_busy(error: object) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+def _has_writer(path: Path) -> bool:
+    with closing(sqlite3.connect(path, timeout=0)) as probe:
+        try:
+            probe.execute("BEGIN IMMEDIATE")
+        except sqlite3.Error as error:
+            return _is_busy(error)
+    return False
+
+
+def _written_at(path: Path) -> float:
+    times = [0.0]
+    for suffix in ("", "-journal", "-wal"):
+        with suppress(OSError):
+            times.append(Path(f"{path}{suffix}").stat().st_mtime)
+    return max(times)
 
 
 def _schemas_in(statement: Any) -> Iterator[str]:

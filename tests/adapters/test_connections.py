@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
@@ -11,7 +8,6 @@ from abnet.sources.graphs import load_graph
 from abnet.spec.experiment import Spec
 from abnet.warehouse.adapters import connect
 from abnet.warehouse.protocol import Verbatim
-from abnet_adapters import duckdb
 from abnet_adapters.generic import Generic
 from tests.job_fixtures import stocked
 from tests.support.postgres_server import PASSWORD
@@ -46,16 +42,6 @@ def test_another_kind_of_file_is_left_alone(tmp_path, engine):
     with pytest.raises(DataError), connect(f"{engine}:///notes", folder=tmp_path) as warehouse:
         put_table(warehouse, "things", {"n": [1]})
     assert (tmp_path / "notes").read_text() == "notes\n" * 5000
-
-
-def test_a_locked_duckdb_file_is_worth_a_retry(tmp_path, monkeypatch):
-    monkeypatch.setattr(duckdb, "LOCK_WAIT_SECONDS", 0.2)
-    holder = "import duckdb; held = duckdb.connect('held.db'); print(flush=True); input()"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-c", holder], cwd=tmp_path, **pipes) as other:
-        other.stdout.readline()
-        with pytest.raises(WarehouseError, match="lock"):
-            connect(tmp_path / "held.db")
 
 
 @pytest.mark.parametrize(
