@@ -216,14 +216,16 @@ def export(spec: Path, target: str, output: Path | None, **options: Any) -> Any:
 
 
 @main.command()
+@as_of_option
+@click.option("--report", type=Path, metavar="PATH", help="Also write an .html or .md file.")
 @prints_result
-@takes_spec
-def status(spec: Any) -> Any:
-    """List the warehouse's experiments, phases and runs."""
-    from abnet.cli import text
+@takes_address
+def status(spec: Any, **options: Any) -> Any:
+    """Show how each experiment in the warehouse stands."""
     from abnet.jobs.status import status
+    from abnet.report.status_summary import status_text
 
-    return status(spec), text.status
+    return status(spec, **options), status_text
 
 
 @main.command()

@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     from abnet.jobs.init import Written
     from abnet.jobs.lcanr import FittedTies
     from abnet.jobs.plan import Planned
-    from abnet.jobs.status import Status
-
-RUNS_SHOWN = 20
 
 
 def written(result: "Written") -> str:
@@ -177,55 +174,6 @@ def demonstrated(result: "Demonstrated") -> str:
             closing,
         ]
     )
-
-
-def status(result: "Status") -> str:
-    if not result.runs:
-        return f"abnet has stored nothing in {result.warehouse}."
-    blocks: list[Block] = []
-    for experiment in result.experiments:
-        blocks += _experiment(experiment)
-    runs = [
-        [
-            str(run["run_number"]),
-            _time(run["published_at"]),
-            _time(run["as_of"]),
-            run["experiment"] or "",
-            run["command"],
-            run["summary"],
-        ]
-        for run in result.runs[-RUNS_SHOWN:]
-    ]
-    blocks.append(
-        Table(["Run", "At (UTC)", "As of", "Experiment", "Command", "Outcome"], runs, labels=6)
-    )
-    if len(runs) < len(result.runs):
-        blocks.append(
-            Paragraph(f"These are the last of {len(result.runs):,} runs; --json has all.")
-        )
-    return as_plain_text(blocks)
-
-
-def _experiment(experiment: dict[str, Any]) -> list[Block]:
-    if not experiment["assigned"]:
-        return [Paragraph(f"{experiment['name']}: not assigned by abnet")]
-    title = experiment["name"]
-    if experiment["layer"]:
-        title += (
-            f": has {experiment['reserved'] * 100:g}% of the layer {experiment['layer']}, whose "
-            f"holdout is {experiment['holdout'] * 100:g}%"
-        )
-    phases = [
-        [
-            str(phase["phase"]),
-            _time(phase["starts"]),
-            _time(phase["enrolled_at"]),
-            f"{phase['traffic'] * 100:g}%",
-        ]
-        for phase in experiment["phases"]
-    ]
-    headers = ["Phase", "Starts", "Enrolled", "Traffic"]
-    return [Paragraph(title), Table(headers, phases, labels=3), _arm_table(experiment["arms"])]
 
 
 def erased(result: "Erased") -> str:

@@ -1,0 +1,30 @@
+"""A warehouse's experiments as one HTML page."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from abnet.report.context import Context
+from abnet.report.page import render
+from abnet.report.standings import RUN_HEADERS, reading, run_rows, standings, when
+
+if TYPE_CHECKING:
+    from abnet.jobs.status import Status
+
+
+def status_html(status: "Status") -> str:
+    shown = standings(status.experiments)
+    reproduce = {
+        "Command": f"abnet status SPEC --as-of {status.as_of.isoformat()} --report PATH",
+        "Warehouse": status.warehouse,
+    }
+    return render(
+        "status.html",
+        context=Context(reproduce=reproduce),
+        as_of=when(status.as_of),
+        shown=shown,
+        states=Counter(each.facts["state"] for each in shown),
+        reading=reading(shown),
+        run_headers=RUN_HEADERS,
+        runs=run_rows(status.runs),
+        run_count=len(status.runs),
+    )
