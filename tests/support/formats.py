@@ -6,6 +6,7 @@ LCANR and one analysis. The dump of a released format is never rewritten. To wri
     python -m tests.support.formats
 """
 
+import re
 import sqlite3
 import tempfile
 from collections.abc import Callable
@@ -52,7 +53,7 @@ def load_format(version: int, folder: Path, url: str) -> Workspace:
             for table in stored.tables.values():
                 _copy(table, reader.execute(table.select()).mappings().all(), warehouse)
         for name, sql in dump.execute("SELECT name, sql FROM sqlite_master WHERE type = 'view'"):
-            portable = sql.replace("eligible = 1", "eligible")
+            portable = re.sub(r"\b(eligible|is_launched) = 1", r"\1", sql)
             warehouse.execute(Definition(sa.table(name), portable))
     return Workspace(folder, url)
 
