@@ -9,7 +9,7 @@ import numpy as np
 from abnet.analysis.estimand import Estimand
 from abnet.analysis.estimators.effects import PanelTask
 from abnet.analysis.health.account import account_for_frame, with_accounts
-from abnet.analysis.metrics import Mean, Metric
+from abnet.analysis.metrics import Mean, Metric, require_directions
 from abnet.analysis.options import AnalysisOptions, Look
 from abnet.analysis.prepare.neighbourhoods import Influence
 from abnet.analysis.results import Results
@@ -40,13 +40,14 @@ def analyze(
         assignment: From `Design.assign` or `Assignment.from_frame`.
         outcomes: A pandas, Polars or Arrow table with a row for each user; or for each event, if
             every metric is a quantile of events.
-        metrics: `Mean`, `Ratio` or `Quantile`. A name alone is the mean of that column.
+        metrics: `Mean`, `Ratio` or `Quantile`. A name alone is the mean of that column. The first
+            is the goal of `Results.decision`.
         user_id: The id column of `outcomes`.
         look: The day of the experiment, if it is looked at daily. None is a single final look.
         among: A mask over `graph.user_ids` of the users to measure, which the arms must not have
             affected. The others still influence their friends.
         segments: Columns of the users, such as a country, which the arms must not have affected.
-            Each of their values gets effects in `Results.segments`.
+            Each of their values gets effects in `Results.segments`, unless the arms seem to have.
     """
     if not isinstance(assignment, Assignment):
         raise SpecError(
@@ -119,4 +120,5 @@ def _checked(metrics: Sequence[Metric | str]) -> list[Metric]:
     for name in names:
         if names.count(name) > 1:
             raise SpecError(f"Two metrics are named {name!r}. Rename one.")
+    require_directions(named)
     return named

@@ -68,6 +68,17 @@ class Estimand(Generic[M]):
     """In a ramp, for each metric whose figures are of one phase's days and not of `window`."""
     gaps: tuple[Window, ...] = ()
     """When the arms were not served, in order. No outcome from then counts in any window."""
+    weeks: tuple[Window, ...] = ()
+    """Those of `periods` that make up `Results.weeks`."""
+    frozen_columns: tuple[str, ...] = ()
+    """Columns of the users that were stored before the arms could change them."""
+    decided_by: tuple[str, ...] = ()
+    """The goal and then the guardrails of a frozen rule, if `metrics` may have changed since."""
+
+    @property
+    def goal(self) -> M:
+        named = (each for each in self.metrics if each.name in self.decided_by[:1])
+        return next(named, self.metrics[0])
 
     def window_of(self, metric: str) -> Window:
         return self.windows.get(metric, self.window)

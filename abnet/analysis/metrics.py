@@ -5,7 +5,7 @@ its pre-period values become covariates: they predict best when they are treated
 These methods are for the analysis, and their underscores keep them out of a caller's `help()`.
 """
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from abnet.analysis.linearize.linearized import Linearized, Observed, Sample, find_cap, number_text
 from abnet.analysis.linearize.quantiles import excess_above, linearize_quantile
-from abnet.errors import DataError
+from abnet.errors import DataError, SpecError
 from abnet.graph.everyone import Everyone
 from abnet.options import Options
 
@@ -43,6 +43,10 @@ class Metric(Options):
     """What the results call it."""
     missing: Literal["zero", "drop"] | None = None
     """What an absent row or a NULL means. Unless this says, either one is an error."""
+    better: Literal["higher", "lower"] | None = None
+    """Which way is an improvement. For the first metric, which is the goal, by default higher."""
+    guardrail: float | None = Field(default=None, gt=0, le=10)
+    """The largest worsening that can be accepted, as a share of the untreated level: 0.02 is 2%."""
 
     inputs: ClassVar[dict[str, str]] = {"value": "before"}
     """The fields that name its columns, each with the field that names its pre-period's."""
@@ -203,3 +207,13 @@ def before_columns(metric: Metric) -> list[str]:
 def pre_period_columns(metric: Metric) -> list[str]:
     """Of `before_columns`, the first for each input: the metric's own earlier value."""
     return [names[0] for names in before_by_input(metric).values() if names]
+
+
+def require_directions(metrics: Sequence[Metric]) -> None:
+    """Only the goal has one by default."""
+    for metric in metrics[1:]:
+        if metric.guardrail and not metric.better:
+            raise SpecError(
+                f"Metric {metric.name!r} has a `guardrail`, so say which way is `better`: higher "
+                "or lower."
+            )

@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from abnet.analysis.estimand import Estimand
+from abnet.analysis.options import Look
 
 EFFECT_COLUMNS = {
     "metric": "str",
@@ -41,6 +42,26 @@ TREND_COLUMNS = (
     | dict.fromkeys(["relative_lift", "relative_ci_low", "relative_ci_high"], "float64")
 )
 SEGMENT_COLUMNS = {"segment": "str", "value": "str"} | EFFECT_COLUMNS
+WEEK_COLUMNS = {"week": "int64"} | PERIOD_COLUMNS
+_PAIR = {"metric": "str", "arm": "str"}
+GUARDRAIL_COLUMNS = (
+    _PAIR
+    | {"status": "str"}
+    | dict.fromkeys(["margin", "worsening", "worsening_low", "worsening_high"], "float64")
+    | dict.fromkeys(["excess", "df", "p_value"], "float64")
+)
+CONTRAST_COLUMNS = (
+    _PAIR
+    | {"versus": "str"}
+    | dict.fromkeys(["estimate", "std_error", "ci_low", "ci_high"], "float64")
+    | dict.fromkeys(["p_value", "df", "p_adjusted"], "float64")
+)
+DIFFERENCE_COLUMNS = _PAIR | {
+    "segment": "object",
+    "scale": "str",
+    "p_value": "float64",
+    "p_adjusted": "float64",
+}
 FEEDBACK_COLUMNS = {
     "metric": "str",
     "arm": "str",
@@ -85,6 +106,18 @@ def worst_first(checks: Iterable[Check]) -> tuple[Check, ...]:
     return tuple(sorted(checks, key=lambda check: ("fail", "warn", "pass").index(check.status)))
 
 
+@dataclass(frozen=True)
+class Decision:
+    """What to do about an experiment."""
+
+    action: Literal["launch", "stop", "continue", "inconclusive", "invalid"]
+    arm: str | None
+    """The one to launch."""
+    reasons: tuple[str, ...]
+    more_days: int | None = None
+    """If it is undecided, the fewest further days that would settle it as the estimates stand."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """What an analysis found. Printing it gives a summary.
@@ -110,7 +143,7 @@ class Results:
         rows: What became of each source's rows: `source`, `status`, `arm` (if known), `rows`.
         periods: The global rows of `effects` for each further period, with its `start` and `end`.
         segments: Rows like the communities', for each `segment` (a column) and `value` (as text).
-            Here and in `periods`, `p_adjusted` allows only for the one segment or period.
+            `p_adjusted` allows for all of them; in `periods`, only for the one period.
         phases: If several phases of a ramp are combined, each one's own global rows, with its
             `phase`, `start` and `end`, and its `weight` in the combined row.
         trends: For timed events, the primary estimate in the `part` early and late, each with its
@@ -119,6 +152,19 @@ class Results:
         feedback: By `metric` and `arm`, the `rate` of feedback (0 to 1) that would explain how
             friends' outcomes move together, with its `std_error`. Where the experiment cannot
             bound it, `is_open_ended`: read the interval's near end as "at least".
+        look: Which day's look this is, if the experiment is looked at daily.
+        guardrails: By `metric` and `arm`: its `margin`; its `worsening` as a share of the untreated
+            level, from `worsening_low` to `worsening_high`; the `excess` of that over the margin in
+            standard errors, with `df` and `p_value`; and the `status` within, breached, unclear
+            or, with no estimate, unknown.
+        contrasts: By `metric`, the effect of an `arm` less that of the treatment `versus`, with an
+            interval. `p_adjusted` allows for the metric's other pairs.
+        differences: By `metric`, `arm` and `segment` (null for the communities), the test that the
+            groups differ both in effect and in lift. `p_adjusted` allows for all these tests.
+            `scale` is lift, or absolute if the groups agree only in the metric's units.
+        weeks: For timed events, the global rows of the goal and guardrails in each `week`, from 1,
+            with its `start` and `end`. A step of a ramp splits a week in two.
+        ruling: The `decision`, had no health check failed.
     """
 
     effects: pd.DataFrame
@@ -138,6 +184,24 @@ class Results:
     phases: pd.DataFrame = field(default_factory=lambda: stack_frames([], PHASE_COLUMNS))
     trends: pd.DataFrame = field(default_factory=lambda: stack_frames([], TREND_COLUMNS))
     feedback: pd.DataFrame = field(default_factory=lambda: stack_frames([], FEEDBACK_COLUMNS))
+    look: Look | None = None
+    guardrails: pd.DataFrame = field(default_factory=lambda: stack_frames([], GUARDRAIL_COLUMNS))
+    contrasts: pd.DataFrame = field(default_factory=lambda: stack_frames([], CONTRAST_COLUMNS))
+    differences: pd.DataFrame = field(default_factory=lambda: stack_frames([], DIFFERENCE_COLUMNS))
+    weeks: pd.DataFrame = field(default_factory=lambda: stack_frames([], WEEK_COLUMNS))
+    ruling: Decision = Decision("inconclusive", None, ())
+
+    @property
+    def decision(self) -> Decision:
+        """Its `action` is launch, stop, continue or inconclusive; invalid after a failed check."""
+        failed = dict.fromkeys(check.name for check in self.health if check.status == "fail")
+        reasons = tuple(f"The health check {name} failed." for name in failed)
+        return Decision("invalid", None, reasons) if failed else self.ruling
+
+    @property
+    def is_breached(self) -> bool:
+        """Whether a guardrail is shown to be breached, in any arm."""
+        return bool((self.guardrails.status == "breached").any())
 
     def without_ids(self) -> "Results":
         """With the user ids that health checks quote masked, for sharing."""

@@ -2,20 +2,31 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from math import ceil
 
 import numpy as np
 import pandas as pd
 
+from abnet.analysis.decision import decide
 from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.estimators.effects import MetricEffects, PanelTask, estimate_effects
 from abnet.analysis.estimators.registry import ESTIMATORS
-from abnet.analysis.inference.looks import is_interim, share_of_error
+from abnet.analysis.inference.contrasts import contrast_frame
+from abnet.analysis.inference.differences import difference_frame
+from abnet.analysis.inference.guardrails import guardrail_frame
 from abnet.analysis.inference.randomization import randomization_p, redraw_arms
-from abnet.analysis.inference.tables import Effects, ResultTables, Tests, estimated
+from abnet.analysis.inference.tables import (
+    Effects,
+    ResultTables,
+    Tests,
+    adjusted_together,
+    estimated,
+)
 from abnet.analysis.inference.trend import find_trends
 from abnet.analysis.metrics import Metric
 from abnet.analysis.options import AnalysisOptions, Look
-from abnet.analysis.results import Results
+from abnet.analysis.results import PERIOD_COLUMNS, WEEK_COLUMNS, Results, stack_frames
 from abnet.analysis.study import Study
 from abnet.design.assignment import Assignment
 
@@ -52,13 +63,16 @@ class Solution:
             column: (self.effects[number], study.groupings[number])
             for number, column in enumerate(estimand.segments, start=1)
         }
-        periods = tables.period_frame(self.periods, study.groupings[0].users)
         trends, trend_tests = find_trends(tables, headline, dict(self.periods), estimand.trend)
         fits = [fit for e in headline.values() if e.diagnostics for fit in e.diagnostics.findings]
-        return Results(
+        groupings = {None: headline} | {column: found[0] for column, found in segments.items()}
+        differences = difference_frame(tables, groupings, estimand.goal.name)
+        communities = differences[differences.segment.isna()].assign(test="communities_differ")
+        tests = tables.test_frame(headline, self.tests, trend_tests)
+        results = Results(
             tables.effect_frame(headline, study.groupings[0]),
             tables.part_frame(headline),
-            tables.test_frame(headline, self.tests, trend_tests),
+            pd.concat([tests, communities[tests.columns]], ignore_index=True),
             tables.curve_frame(headline),
             study.health,
             self.arms,
@@ -67,11 +81,38 @@ class Solution:
             tables.interim,
             extrapolated=any(fit.recovered < EXTRAPOLATION for fit in fits),
             estimand=estimand,
-            periods=periods,
+            periods=self._period_frame(),
             segments=tables.segment_frame(segments),
             trends=trends,
             feedback=tables.feedback_frame(headline),
+            look=tables.look,
+            guardrails=guardrail_frame(tables, headline, estimand.metrics),
+            contrasts=contrast_frame(tables, headline),
+            differences=differences,
+            weeks=self._week_frame(),
         )
+        return replace(results, ruling=decide(results))
+
+    def _period_frame(self) -> pd.DataFrame:
+        """The days from the start up to an earlier one get the intervals of that day's look."""
+        frames, look, users = [], self.tables.look, self.study.groupings[0].users
+        for (start, end), effects in self.periods:
+            tables = self.tables
+            if look and start and end and start == self.estimand.window.start:
+                day = ceil((end - start) / timedelta(days=1))
+                tables = replace(
+                    tables, look=look.model_copy(update={"day": day, "is_last": False})
+                )
+            frames.append(tables.period_frame([(Window(start, end), effects)], users))
+        return stack_frames(frames, PERIOD_COLUMNS)
+
+    def _week_frame(self) -> pd.DataFrame:
+        weeks = [each for each in self.periods if each[0] in self.estimand.weeks]
+        rows = self.tables.period_frame(weeks, self.study.groupings[0].users)
+        if weeks:
+            rows["week"] = (rows.start - self.estimand.window.start) // timedelta(weeks=1) + 1
+            rows = rows.sort_values("start", kind="stable")
+        return adjusted_together(stack_frames([rows] if weeks else [], WEEK_COLUMNS))
 
 
 def solve_tasks(
@@ -91,7 +132,7 @@ def solve_tasks(
         found[number] |= estimate_effects(task, grouping.names.keys() - grouping.unreported.keys())
         for metric in {column.metric for column in task.columns} - compared:
             if not request.keep_errors:
-                _drop_errors(found[number][metric])
+                _drop_errors(found[number][metric], keep_global=len(study.arms) > 2 and not number)
 
     def effects(metrics: Iterable[Metric], grouping: int = 0) -> Effects:
         return {metric.name: found[grouping].get(metric, MetricEffects()) for metric in metrics}
@@ -111,8 +152,9 @@ def solve_tasks(
     return Solution(estimand, study, tables, arms, main, periods, tests)
 
 
-def _drop_errors(effects: MetricEffects) -> None:
-    for scope in (effects.overall, *effects.groups.values()):
+def _drop_errors(effects: MetricEffects, *, keep_global: bool) -> None:
+    """Treatments are compared with each other by the errors of their global effects."""
+    for scope in (*[effects.overall] * (not keep_global), *effects.groups.values()):
         for estimates in scope.estimates.values():
             estimates[:] = [replace(each, errors=None) for each in estimates]
     for pairs in effects.comparable.values():
@@ -131,9 +173,7 @@ def _tables(assignment: Assignment, study: Study, request: AnalysisRequest) -> R
         for each in ESTIMATORS.values()
         if study.has_graph or not each.surrounded_only or each.name == plan.estimator
     ]
-    return ResultTables(
-        places, estimators, plan.estimator, plan.alpha, share_of_error(look), is_interim(look)
-    )
+    return ResultTables(places, estimators, plan.estimator, plan.alpha, look)
 
 
 def _arm_frame(assignment: Assignment, sizes: np.ndarray) -> pd.DataFrame:

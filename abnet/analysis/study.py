@@ -71,6 +71,15 @@ def prepare(
     groups, groupings = map(list, zip(*grouped, strict=True))
     arms = _compared_arms(assignment, sizes)
     allocation = Allocation.of(assignment, arms)
+    doubts = []
+    for number, column in enumerate(estimand.segments, start=1):
+        is_earlier = column in (*estimand.frozen_columns, *assignment.covariates)
+        if arms[1:] and not is_earlier:
+            found = groups[number], groupings[number].users
+            if doubt := health.segment_changed(assignment, allocation, column, *found):
+                withheld = dict.fromkeys(groupings[number].names, doubt.message)
+                groupings[number] = replace(groupings[number], unreported=withheld)
+                doubts.append(doubt)
     # The periods' metrics get panels of their own, so that they cannot change the others' effects.
     metrics = list(estimand.metrics)
     later = [each for period in estimand.periods for each in period.metrics if each not in metrics]
@@ -99,7 +108,9 @@ def prepare(
         groupings,
         graph.edge_count > 0,
         graph.bipartite,
-        _health(assignment, allocation, sizes, batches[0], headline, traits),
+        worst_first(
+            [*_health(assignment, allocation, sizes, batches[0], headline, traits), *doubts]
+        ),
         tuple(dict.fromkeys([*scope, *notes])),
     )
     compared = np.append(allocation.arm, -1)[assignment.cluster]

@@ -37,7 +37,7 @@ def main() -> None:
     and then launch or stop.
 
     Exit codes: 0 done, 2 bad spec or data, 3 a health check failed, 4 the warehouse failed and a
-    retry may help.
+    retry may help, 5 a guardrail is breached.
     """
 
 
@@ -115,6 +115,11 @@ def plan(spec: Any, report: Path | None) -> Any:
     "--trust-sources",
     is_flag=True,
     help="Place new users although ids seem to have changed, or edges to be missing.",
+)
+@click.option(
+    "--override",
+    metavar="REASON",
+    help="Enrol a ramp step although the latest analysis shows a breach or a failed check.",
 )
 @prints_result
 @takes_spec

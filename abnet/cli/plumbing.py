@@ -13,7 +13,7 @@ import click
 
 from abnet.errors import AbnetError
 
-UNHEALTHY_EXIT_CODE = 3
+UNHEALTHY_EXIT_CODE, BREACH_EXIT_CODE = 3, 5
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x80-\x9f]")
 """Errors quote users' data, which must not reach a terminal as commands."""
 
@@ -96,6 +96,8 @@ def prints_result(command: Callable[..., Any]) -> Callable[..., None]:
             _print(describe(result))
         if not getattr(result, "healthy", True):
             sys.exit(UNHEALTHY_EXIT_CODE)
+        if getattr(result, "is_breached", False):
+            sys.exit(BREACH_EXIT_CODE)
 
     return run
 

@@ -14,6 +14,10 @@ from abnet.experiment.timeline import Timeline
 from abnet.sources.times import DAY, Grid, served_stretches
 from abnet.spec.experiment import Spec
 
+WEEK = 7 * DAY
+MOST_WEEKS = 26
+"""Each takes a column for every user and metric."""
+
 
 @dataclass(frozen=True)
 class PhaseWindow:
@@ -87,6 +91,15 @@ class PhaseWindow:
         if self.start is None or self.end is None or self.launch is None:
             return None
         return Window(self.launch - self.length, self.launch)
+
+    def weeks(self) -> tuple[Window, ...]:
+        """The last `MOST_WEEKS`, if there are several. A step splits the week that it is in."""
+        if self.start is None or self.end is None or self.end - self.start <= WEEK:
+            return ()
+        cuts = {self.start + week * WEEK for week in range(ceil((self.end - self.start) / WEEK))}
+        cuts |= {self.end, *(end for _, end in self.earlier)}
+        weeks = (Window(*each) for each in pairwise(sorted(cuts)))
+        return tuple(week for week in weeks if week.without(self.gaps))[-MOST_WEEKS:]
 
     def milestones(self, most: int = 6) -> list[Window]:
         """From the start to the ends of some earlier days, evenly spread."""

@@ -41,6 +41,11 @@ class Transition(_Record):
     """The one that is launched."""
 
 
+class MetricRule(_Record):
+    better: str | None
+    guardrail: float | None
+
+
 class AnalysisPlan(_Record):
     options: dict[str, Any]
     metrics: dict[str, str]
@@ -53,6 +58,8 @@ class AnalysisPlan(_Record):
     starts: datetime | None
     ends: datetime | None
     since: datetime | None = None
+    rule: dict[str, MetricRule] = {}
+    """For the goal, and then each metric with a direction. Earlier formats have none."""
 
 
 class Layer(_Record):

@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from abnet.errors import SpecError
-from abnet.experiment.record import AnalysisPlan, ExperimentRecord
+from abnet.experiment.record import AnalysisPlan, ExperimentRecord, MetricRule
 from abnet.options import Options
 from abnet.spec.experiment import Spec, SpecMetric, metric_kind
 
@@ -69,7 +69,29 @@ def analysis_plan(spec: Spec) -> AnalysisPlan:
         starts=spec.starts,
         ends=spec.ends,
         since=spec.analysis.since,
+        rule={
+            metric.name: MetricRule(better=metric.better or "higher", guardrail=metric.guardrail)
+            for number, metric in enumerate(spec.metrics)
+            if metric.better or not number
+        },
     )
+
+
+def with_frozen_rule(spec: Spec, plan: AnalysisPlan) -> Spec:
+    """A guardrail may be added later, as that only makes a launch harder. None may be changed."""
+    metrics = (
+        metric.model_copy(update=plan.rule[metric.name].model_dump(exclude_none=True))
+        if metric.name in plan.rule
+        else metric
+        for metric in spec.metrics
+    )
+    return spec.model_copy(update={"metrics": tuple(metrics)})
+
+
+def decided_by(plan: AnalysisPlan) -> tuple[str, ...]:
+    """`Estimand.decided_by`."""
+    goal = list(plan.rule)[:1]
+    return (*goal, *(name for name in list(plan.rule)[1:] if plan.rule[name].guardrail))
 
 
 def _form(metric: SpecMetric) -> str:
@@ -79,7 +101,7 @@ def _form(metric: SpecMetric) -> str:
 
 def _definition(*parts: Options | None) -> str:
     """A digest, since a condition may hold a user's id. Where the rows are is no part of it."""
-    left_out = {"table", "file", "missing"}
+    left_out = {"table", "file", "missing", "better", "guardrail"}
     texts = [
         part.model_dump_json(exclude=left_out, exclude_defaults=True) for part in parts if part
     ]

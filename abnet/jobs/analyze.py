@@ -1,6 +1,6 @@
 """`abnet analyze`: estimate the effects, check the experiment's health and store the results."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, date, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -8,10 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from abnet.analysis.results import Results
+from abnet.analysis.results import Decision, Results
 from abnet.experiment.backend import Backend
 from abnet.experiment.measurement.measure import fitted_to_rows, measure
-from abnet.experiment.measurement.stored_results import WINDOW_KEYS, effect_rows, has_latest_data
+from abnet.experiment.measurement.stored_results import (
+    BREAKDOWNS,
+    WINDOW_KEYS,
+    has_latest_data,
+    result_rows,
+    windows_of,
+)
 from abnet.experiment.measurement.subjects import Subjects, drawn_subjects, external_subjects
 from abnet.experiment.phases import PhaseWindow, moment_text, window_of
 from abnet.experiment.record import load_experiment
@@ -26,6 +32,17 @@ from abnet.store.store import Store
 from abnet.store.tables import Command
 
 _CHECK_KEYS = ("name", "status", "message")
+_TABLES = (
+    "guardrails",
+    "contrasts",
+    "differences",
+    "parts",
+    "tests",
+    "trends",
+    "feedback",
+    "arms",
+    "rows",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +60,20 @@ class Analyzed:
     def healthy(self) -> bool:
         return self.results.healthy
 
+    @property
+    def decision(self) -> Decision:
+        return self.results.decision
+
+    @property
+    def is_breached(self) -> bool:
+        return self.results.is_breached
+
     def summary(self) -> dict[str, Any]:
         """Everything, ready for JSON."""
         results, estimand = self.results, self.results.estimand
         return {
             "experiment": self.experiment,
+            "decision": asdict(self.decision),
             "phase": self.period.phase,
             "window": {"start": self.period.start, "end": self.period.end},
             "gaps": [gap._asdict() for gap in self.period.gaps],
@@ -59,15 +85,10 @@ class Analyzed:
             "health": [
                 {key: getattr(check, key) for key in _CHECK_KEYS} for check in results.health
             ],
-            "results": [
-                row | dict(zip(WINDOW_KEYS, estimand.window_of(row["metric"]), strict=True))
-                for row in _records(results.effects)
-            ],
+            "results": _dated_records(results, results.effects),
+            **{name: _dated_records(results, getattr(results, name)) for name in BREAKDOWNS},
             "phases": _records(results.phases[results.phases.is_primary]),
-            **{
-                name: _records(getattr(results, name))
-                for name in ("parts", "tests", "trends", "feedback", "arms", "rows")
-            },
+            **{name: _records(getattr(results, name)) for name in _TABLES},
             "notes": results.notes,
             "provenance": self.provenance,
             "report": self.report,
@@ -166,11 +187,16 @@ def _publish(store: Store, analyzed: Analyzed, as_of: datetime | None, command: 
     look = "interim" if results.interim else "final"
     covered = phases_text([each.phase for each in analyzed.period.split()])
     summary = f"{covered}; {look}; {'healthy' if results.healthy else 'not healthy'}"
-    details = {
-        key: value for key, value in analyzed.summary().items() if key not in ("results", "report")
-    }
-    rows = {store.tables.effects: effect_rows(results, phase, analyzed.context.communities)}
+    summary += f"; {results.decision.action}"
+    left_out = "results", "report", *BREAKDOWNS
+    details = {key: value for key, value in analyzed.summary().items() if key not in left_out}
+    rows = result_rows(store.tables, results, phase, analyzed.context.communities)
     store.publish(command, analyzed.experiment, summary, details, rows, as_of=as_of)
+
+
+def _dated_records(results: Results, frame: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = zip(_records(frame), windows_of(results, frame), strict=True)
+    return [row | dict(zip(WINDOW_KEYS, window, strict=True)) for row, window in rows]
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:

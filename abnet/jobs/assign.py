@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import partial
 from typing import Any
 
 from abnet.analysis.results import Check, none_failed
+from abnet.errors import SpecError
 from abnet.experiment.backend import Backend
-from abnet.experiment.enrolment.enrol import enrol
+from abnet.experiment.enrolment.enrol import Enrolled, enrol
+from abnet.experiment.lifecycle import LONGEST_REASON
 from abnet.experiment.record import (
     arm_counts,
 )
@@ -16,6 +17,7 @@ from abnet.experiment.settings import (
 )
 from abnet.jobs.warehouse import run_on_backend
 from abnet.spec.experiment import Spec, read_as_of
+from abnet.store.store import Store
 from abnet.store.tables import Command
 
 
@@ -45,6 +47,7 @@ def assign(
     as_of: date | str | None = None,
     late_start: bool = False,
     trust_sources: bool = False,
+    override: str | None = None,
 ) -> Assigned:
     """Bring `abnet_assignments` up to date. Safe to repeat, to kill and to run twice at once.
 
@@ -53,15 +56,24 @@ def assign(
         as_of: The moment to act as at, in UTC unless it names a zone; by default now.
         late_start: Freeze a design although the experiment began two days or more before `as_of`.
         trust_sources: Place new users although ids seem to have changed, or edges to be missing.
+        override: The reason to enrol a ramp step although the latest analysis shows a breach or a
+            failed check.
     """
     refuse_external(spec, "assign")
-    work = partial(_assign, as_of=read_as_of(as_of), late_start=late_start, trusted=trust_sources)
+    if override is not None and not 0 < len(override.strip()) <= LONGEST_REASON:
+        raise SpecError(f"--override: give the reason, in at most {LONGEST_REASON:,} characters.")
+    moment = read_as_of(as_of)
+
+    def work(backend: Backend) -> Assigned:
+        now = moment or datetime.now(UTC)
+        run = enrol(backend, now, late_start=late_start, trusted=trust_sources, override=override)
+        return _described(run, backend.store)
+
     return run_on_backend(spec, work)
 
 
-def _assign(backend: Backend, as_of: datetime | None, late_start: bool, trusted: bool) -> Assigned:
-    run = enrol(backend, as_of or datetime.now(UTC), late_start=late_start, trusted=trusted)
-    experiment, store = run.experiment, backend.store
+def _described(run: Enrolled, store: Store) -> Assigned:
+    experiment = run.experiment
     arms = arm_counts(store, experiment)
     empty = [
         f"No cluster of the traffic so far is in {arm['arm']!r}."

@@ -24,7 +24,7 @@ from pydantic import (
 )
 
 from abnet.analysis import metrics as metric_module
-from abnet.analysis.metrics import Mean, Metric, is_of_events
+from abnet.analysis.metrics import Mean, Metric, is_of_events, require_directions
 from abnet.analysis.options import AnalysisOptions
 from abnet.communities.options import CommunityOptions
 from abnet.design.options import DesignOptions
@@ -334,10 +334,17 @@ class AnalysisSpec(AnalysisOptions):
 
     since: Moment | None = None
     """Count events only from this moment. The pre-period still ends at `starts`."""
+    segments: tuple[str, ...] = Field((), max_length=20)
+    """Columns of the users to break the effects down by. They may be added at any time."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Of the users, which a freeze stores as they then are."""
+        return (*(self.covariates or ()), *self.segments)
 
     @property
     def options(self) -> AnalysisOptions:
-        return AnalysisOptions(**self.model_dump(exclude={"since"}))
+        return AnalysisOptions(**self.model_dump(exclude={"since", "segments"}))
 
 
 class Address(Options):
@@ -421,4 +428,5 @@ class Spec(Address):
         for metric in self.metrics:
             if names.count(metric.name) > 1:
                 raise ValueError(f"metrics: two are named {metric.name!r}")
+        require_directions(self.metrics)
         return self

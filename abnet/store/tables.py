@@ -18,6 +18,13 @@ _EFFECT_NUMBERS = (
     "estimate", "std_error", "ci_low", "ci_high", "p_value", "df", "relative_lift",
     "relative_ci_low", "relative_ci_high", "control_mean", "p_adjusted", "effective_clusters",
 )  # fmt: skip
+_EFFECT = dict(
+    phase=sa.Integer, metric=sa.Text, arm=sa.Text, community=sa.Integer, community_name=sa.Text,
+    estimator=sa.Text, is_primary=sa.Boolean, **dict.fromkeys(_EFFECT_NUMBERS, sa.Double),
+    users=sa.BigInteger, is_interim=sa.Boolean, is_healthy=sa.Boolean, note=sa.Text,
+    window_start=TIME, window_end=TIME, pre_period_start=TIME, pre_period_end=TIME,
+    population=sa.Text,
+)  # fmt: skip
 _COEFFICIENT_NUMBERS = ("estimate", "std_error", "ci_low", "ci_high", "p_differs", "ess", "r_hat")
 
 
@@ -82,14 +89,10 @@ class StoreTables:
             "members", probability=sa.Double, cluster_id=sa.Integer, community=sa.Integer,
             phase=sa.Integer, user_id=sa.Text, arm=sa.Text, kind=sa.Text, community_name=sa.Text,
         )  # fmt: skip
-        self.effects = self._table(
-            "effects", phase=sa.Integer, metric=sa.Text, arm=sa.Text, community=sa.Integer,
-            community_name=sa.Text, estimator=sa.Text, is_primary=sa.Boolean,
-            **dict.fromkeys(_EFFECT_NUMBERS, sa.Double),
-            users=sa.BigInteger, is_interim=sa.Boolean, is_healthy=sa.Boolean, note=sa.Text,
-            window_start=TIME, window_end=TIME, pre_period_start=TIME, pre_period_end=TIME,
-            population=sa.Text,
-        )  # fmt: skip
+        self.effects = self._table("effects", **_EFFECT)
+        self.breakdowns = self._table(
+            "breakdowns", kind=sa.Text, segment=sa.Text, value=sa.Text, week=sa.Integer, **_EFFECT
+        )
         self.coefficients = self._table(
             "coefficients", covariate=sa.Text, role=sa.Text, community=sa.Integer,
             other_community=sa.Integer, **dict.fromkeys(_COEFFICIENT_NUMBERS, sa.Double),

@@ -28,7 +28,9 @@ def public_views(tables: StoreTables) -> dict[str, sa.Select[Any]]:
         "abnet_lcanr_communities": communities.where(
             users.eligible, runs.command == Command.LCANR, is_last_fit
         ),
-        "abnet_results": _results(tables),
+        "abnet_results": _results(tables, tables.effects),
+        "abnet_segments": _breakdown(tables, "segments", "segment", "value"),
+        "abnet_weeks": _breakdown(tables, "weeks", "week"),
         "abnet_serving": serving_view(tables),
         "abnet_assignments": assignments_view(tables),
     }
@@ -43,13 +45,17 @@ def assignments_view(tables: StoreTables) -> sa.Select[Any]:
     ).where(members.kind != "holdout")  # fmt: skip
 
 
-def _results(tables: StoreTables) -> sa.Select[Any]:
+def _breakdown(tables: StoreTables, kind: str, *keys: str) -> sa.Select[Any]:
+    return _results(tables, tables.breakdowns, *keys).where(tables.breakdowns.c.kind == kind)
+
+
+def _results(tables: StoreTables, table: sa.Table, *keys: str) -> sa.Select[Any]:
     runs, latest = tables.runs.c, tables.latest(Command.ANALYZE).subquery("latest")
     rows = tables.published(
-        tables.effects,
+        table,
         runs.published_at.label("analyzed_at"),
         runs.as_of,
         latest.c.run_number.is_not(None).label("is_latest"),
-        *list(tables.effects.c)[1:],
+        *(table.c[name] for name in (*keys, *tables.effects.c.keys()[1:])),
     )
     return rows.outerjoin(latest, latest.c.run_number == runs.run_number)

@@ -56,7 +56,7 @@ def test_a_segment_equal_to_the_communities_gives_their_rows(case):
         found.effects.dropna(subset="community"),
     )
     assert theirs.query("is_primary").estimate.notna().all() and theirs.community.nunique() > 1
-    assert_same(ours, theirs, ignore=["community"])
+    assert_same(ours, theirs, ignore=["community", "p_adjusted"])
     assert list(ours.value) == list(theirs.community.astype(str))
 
 

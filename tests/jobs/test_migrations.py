@@ -57,6 +57,9 @@ def old(new_old, warehouse_engine):
     return new_old(warehouse_engine)
 
 
+LATER_VIEWS = {"abnet_serving", "abnet_segments", "abnet_weeks"}
+
+
 def migrate(workspace):
     run_job(workspace.spec(**KEYS), Store.migrate)
 
@@ -67,7 +70,7 @@ def contents(workspace):
     with connect(workspace.url, read_only=True) as warehouse:
         frames = {
             name: warehouse.read(everything.select_from(sa.table(name))).to_pandas()
-            for name in public_views(StoreTables(None)).keys() - {"abnet_serving"}
+            for name in public_views(StoreTables(None)).keys() - LATER_VIEWS
         }
     return {name: rows.sort_values(list(rows), ignore_index=True) for name, rows in frames.items()}
 

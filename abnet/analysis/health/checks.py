@@ -24,6 +24,10 @@ FEW_EFFECTIVE_CLUSTERS = 6, 20
 """Fail below the first, and warn below the second."""
 DOMINANT_SHARE = 1 / 3, 0.15
 """Fail above the first, and warn above the second."""
+SEGMENT_DOUBT = 0.01
+"""How often a sound segment is set aside."""
+TESTED_VALUES = 20
+"""The commonest of a segment's."""
 
 
 def sample_ratio(assignment: Assignment, sizes: np.ndarray) -> Check:
@@ -116,6 +120,25 @@ def missing_outcomes(
         )
         return Check("missing_outcomes", "fail", message)
     return Check("missing_outcomes", "pass", "Users with no value are spread evenly over the arms.")
+
+
+def segment_changed(
+    assignment: Assignment,
+    allocation: Allocation,
+    column: str,
+    group: np.ndarray,
+    users: np.ndarray,
+) -> Check | None:
+    """If the arm decides who is in a segment, its users in different arms are not comparable."""
+    largest = np.argsort(-users, kind="stable")[: min(np.count_nonzero(users), TESTED_VALUES)]
+    members = {str(number): (group == number).astype(np.float32) for number in largest}
+    if not uneven(assignment, allocation, members, SEGMENT_DOUBT):
+        return None
+    message = (
+        f"The arms differ in their users' {column!r}, so the treatment may have changed it, and "
+        "effects by it are not given. Use its values from before the experiment."
+    )
+    return Check("segments", "warn", message)
 
 
 def absent_at_random(assignment: Assignment, measured: Measured) -> list[Check]:

@@ -31,6 +31,10 @@ def by_cluster(estimates: Sequence[Estimate]) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
+def has_lift(estimate: Estimate) -> bool:
+    return estimate.control**2 > CLEAR_LEVEL**2 * estimate.control_variance
+
+
 def weighted_sum(estimates: Sequence[Estimate], coefficients: np.ndarray) -> Estimate:
     """The coefficients are positive.
 
@@ -108,7 +112,7 @@ def change_p(first: Estimate, second: Estimate, scale: float = 1.0) -> float:
     effects, controls = by_cluster([first, second])
     values = np.array([first.value, second.value])
     contrasts = [(values, effects, np.array([-1, scale]))]
-    if all(each.control**2 > CLEAR_LEVEL**2 * each.control_variance for each in (first, second)):
+    if has_lift(first) and has_lift(second):
         levels = np.array([first.control, second.control])
         errors = effects - (values / levels)[:, None] * controls
         contrasts.append((values, errors, np.array([-1, 1]) / np.abs(levels)))

@@ -11,6 +11,8 @@ INTERIM_SHARE = 0.2
 """Of a planned experiment's error rate, spent before the last day, rising as the day squared."""
 HALF_SPENT_DAYS = 14
 """With no planned end, half of the error rate is spent by this day."""
+HARM_HALF_SPENT_DAYS = 3
+"""The same for the error rate of a breach, which is apart and is spent early."""
 
 
 def share_of_error(look: Look | None) -> float:
@@ -19,11 +21,20 @@ def share_of_error(look: Look | None) -> float:
         return 1.0
     day = look.earlier_days + look.day
     if look.days is None:
-        return HALF_SPENT_DAYS / ((day + HALF_SPENT_DAYS - 1) * (day + HALF_SPENT_DAYS))
+        return _open_ended(day, HALF_SPENT_DAYS)
     days = look.earlier_days + look.days
     if day >= days:
         return 1.0 if days == 1 else 1 - INTERIM_SHARE * _unrepeated(look.days, look.earlier_days)
     return INTERIM_SHARE * (2 * day - 1) / (days - 1) ** 2
+
+
+def share_of_harm(look: Look | None) -> float:
+    """The part of a breach's error rate that this look may use."""
+    return _open_ended(look.earlier_days + look.day, HARM_HALF_SPENT_DAYS) if look else 1.0
+
+
+def _open_ended(day: int, half_spent: int) -> float:
+    return half_spent / ((day + half_spent - 1) * (day + half_spent))
 
 
 def _unrepeated(days: int, earlier_days: int) -> float:

@@ -13,7 +13,9 @@ from abnet.analysis.estimators.effects import Diagnostics, MetricEffects, Scope
 from abnet.analysis.estimators.protocol import TOO_FEW, Estimate, Estimator
 from abnet.analysis.estimators.registry import DEFAULT
 from abnet.analysis.estimators.spillover.feedback import is_open_ended
-from abnet.analysis.inference.pooling import pool, welch_test
+from abnet.analysis.inference.looks import is_interim, share_of_error
+from abnet.analysis.inference.pooling import pool
+from abnet.analysis.options import Look
 from abnet.analysis.prepare.groupings import Grouping
 from abnet.analysis.prepare.sums import CURVE_BINS
 from abnet.analysis.results import (
@@ -49,9 +51,16 @@ class ResultTables:
     estimators: list[Estimator]
     primary: str
     alpha: float
-    error_share: float
-    """The part of `alpha` that this look may use."""
-    interim: bool
+    look: Look | None
+
+    @property
+    def error_share(self) -> float:
+        """The part of `alpha` that this look may use."""
+        return share_of_error(self.look)
+
+    @property
+    def interim(self) -> bool:
+        return is_interim(self.look)
 
     def effect_frame(self, effects: Effects, grouping: Grouping) -> pd.DataFrame:
         """The rows of groups have their names in `community`."""
@@ -63,12 +72,7 @@ class ResultTables:
         ]
         frame = pd.DataFrame(rows, columns=list(EFFECT_COLUMNS), dtype=object)
         frame["note"] = pd.Series([row.get("note") for row in rows], dtype=object)
-        frame = frame.astype(EFFECT_COLUMNS)
-        adjusted, p_values = np.empty(len(frame)), frame.p_value.to_numpy()
-        for family in frame.groupby([frame.estimator, frame.community.isna()]).indices.values():
-            adjusted[family] = holm(p_values[family])
-        frame["p_adjusted"] = adjusted
-        return frame
+        return adjusted_together(frame.astype(EFFECT_COLUMNS))
 
     def period_frame(
         self, periods: Sequence[tuple[Window, Effects]], users: np.ndarray
@@ -84,11 +88,11 @@ class ResultTables:
         for segment, found in segments.items():
             rows = self.effect_frame(*found).dropna(subset="community")
             frames.append(rows.assign(segment=segment, value=rows.community, community=None))
-        return stack_frames(frames, SEGMENT_COLUMNS)
+        return adjusted_together(stack_frames(frames, SEGMENT_COLUMNS))
 
     def part_frame(self, effects: Effects) -> pd.DataFrame:
         rows = [
-            {"metric": metric, "arm": arm, "part": part, **self._interval(estimate)}
+            {"metric": metric, "arm": arm, "part": part, **self.interval(estimate)}
             | {"note": None if found.findings[place].is_separable else INSEPARABLE}
             for metric, arm, place, found in estimated(effects, self.arms)
             for part, estimate in found.findings[place].parts.items()
@@ -99,9 +103,6 @@ class ResultTables:
         rows = []
         for metric, arm, place, found in estimated(effects, self.arms):
             tests = {"spillover": found.findings[place].spillover_p}
-            _, estimates, variance = _comparable(effects[metric], arm, place)
-            if len(estimates) > 1:
-                tests["communities_differ"] = welch_test(estimates, variance)
             for each in others:
                 tests |= each.get((metric, arm), {})
             rows += [
@@ -146,7 +147,7 @@ class ResultTables:
         }
         place, pooled = self.arms[arm], {}
         if place is not None:
-            groups, estimates, variance = _comparable(effects, arm, place)
+            groups, estimates, variance = comparable(effects, arm, place)
             if len(estimates) > 1:
                 pooled = dict(zip(groups, pool(estimates, variance), strict=True))
         for group, scope in scopes.items():
@@ -173,12 +174,12 @@ class ResultTables:
                 }
 
     def figures(self, estimate: Estimate) -> Row:
-        return self._interval(estimate) | {"control_mean": estimate.control} | self._lift(estimate)
+        return self.interval(estimate) | {"control_mean": estimate.control} | self._lift(estimate)
 
     def _critical(self, estimate: Estimate) -> float:
         return float(stdtrit(estimate.df, 1 - self.alpha * self.error_share / 2))
 
-    def _interval(self, estimate: Estimate) -> Row:
+    def interval(self, estimate: Estimate) -> Row:
         below, above = np.sqrt(estimate.ends())
         critical = self._critical(estimate)
         return {
@@ -225,6 +226,14 @@ def global_estimate(
     return None if place is None or not found or (None, arm) in effects.withheld else found[place]
 
 
+def adjusted_together(rows: pd.DataFrame) -> pd.DataFrame:
+    """With `p_adjusted` for each estimator's rows, those of communities apart."""
+    adjusted, p_values = np.empty(len(rows)), rows.p_value.to_numpy()
+    for family in rows.groupby([rows.estimator, rows.community.isna()]).indices.values():
+        adjusted[family] = holm(p_values[family])
+    return rows.assign(p_adjusted=adjusted)
+
+
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Holm's (1979) step-down adjustment, which holds under any dependence. NaN stays NaN."""
     order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
@@ -233,7 +242,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def _comparable(
+def comparable(
     effects: MetricEffects, arm: str, place: int
 ) -> tuple[list[int], list[Estimate], np.ndarray]:
     """The groups that the regression estimated, and the errors that they do not share."""

@@ -143,7 +143,7 @@ def _load(
         "`communities.known`": options.known,
         "`communities.method`": options.method != "belief_propagation",
     })  # fmt: skip
-    columns = [*filter(None, [options.column]), *(spec.analysis.covariates or ())]
+    columns = [*filter(None, [options.column]), *spec.analysis.columns]
     loaded = inputs.shard_sources(cut, columns, given)
     if needs_ties:
         require_ties(loaded.tied, loaded.eligible)

@@ -28,7 +28,7 @@ def read_graph(spec: Spec, store: Store, as_of: datetime) -> Graph:
     columns = [
         *filter(None, [spec.communities.column, spec.communities.known, spec.design.cluster]),
         *spec.lcanr.columns,
-        *(spec.analysis.covariates or ()),
+        *spec.analysis.columns,
     ]
     graph = load_graph(spec, store.warehouse, cut=cut_for(spec, as_of), columns=columns)
     return without_users(graph, is_erased(store, graph.user_ids))
@@ -36,7 +36,7 @@ def read_graph(spec: Spec, store: Store, as_of: datetime) -> Graph:
 
 def stored_traits(spec: Spec, columns: Iterable[str]) -> list[str]:
     """The columns to freeze. Those that only name clusters or communities have done their work."""
-    used = [spec.users.baseline, *spec.users.covariates, *(spec.analysis.covariates or ())]
+    used = [spec.users.baseline, *spec.users.covariates, *spec.analysis.columns]
     spent = {spec.design.cluster, spec.communities.column, spec.communities.known} - set(used)
     return [name for name in columns if name not in spent]
 

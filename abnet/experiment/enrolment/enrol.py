@@ -20,6 +20,7 @@ from abnet.experiment.enrolment.drift import (
     stored_record,
     users_digest,
 )
+from abnet.experiment.enrolment.gate import Gated, gated
 from abnet.experiment.enrolment.identity import refuse_second_population
 from abnet.experiment.enrolment.joining import join_holdout
 from abnet.experiment.enrolment.newcomers import place_newcomers
@@ -72,7 +73,9 @@ class _Start:
     """Whether `edges` must be stored even if nobody is added."""
 
 
-def enrol(backend: Backend, as_of: datetime, *, late_start: bool, trusted: bool) -> Enrolled:
+def enrol(
+    backend: Backend, as_of: datetime, *, late_start: bool, trusted: bool, override: str | None
+) -> Enrolled:
     """Sources are read as of `as_of`, and what is stored bears the date that is `believable`."""
     spec, store, date = backend.spec, backend.store, believable(as_of)
     stored = find_experiment(store, spec.name)
@@ -90,9 +93,11 @@ def enrol(backend: Backend, as_of: datetime, *, late_start: bool, trusted: bool)
         if not late_start:
             refuse_late_freeze(spec, str(store.warehouse), as_of)
         start = _freeze(backend, standing, as_of, trusted)
-    experiment = start.experiment
+    gate = Gated(start.experiment)
     if not is_over:
-        experiment = advance(experiment, spec, peers.experiments, date)
+        advanced = advance(start.experiment, spec, peers.experiments, date)
+        gate = gated(store, start.experiment, advanced, override)
+    experiment, start.changes.details["reason"] = gate.experiment, gate.reason
     arrived, notes = _admit(backend, start, peers, as_of, trusted)
     if holdout and (len(arrived) or not stored):
         name, joining = holdout.experiment.name, arrived if stored else None
@@ -114,7 +119,12 @@ def enrol(backend: Backend, as_of: datetime, *, late_start: bool, trusted: bool)
         publish_record(store, Command.ASSIGN, experiment, summary, start.changes, date)
     if not stored:
         store.discard(store.runs(Command.COMMUNITIES, spec.name))
-    notes = [*start.notes, *notes, *_state_notes(Timeline(experiment), date, len(arrived))]
+    notes = [
+        *filter(None, [gate.note]),
+        *start.notes,
+        *notes,
+        *_state_notes(Timeline(experiment), date, len(arrived)),
+    ]
     return Enrolled(experiment, outcome, added, notes, () if is_over else start.edges.health)
 
 

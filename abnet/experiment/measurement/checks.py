@@ -1,17 +1,18 @@
 """The health checks and notes that only a job can know of."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abnet.analysis.estimand import Window
+from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
 from abnet.experiment.phases import PhaseWindow, moment_text
 from abnet.experiment.record import ExperimentRecord, member_counts
-from abnet.experiment.settings import FROZEN_OPTIONS, analysis_plan, changed_keys
+from abnet.experiment.settings import FROZEN_OPTIONS, analysis_plan, changed_keys, with_frozen_rule
 from abnet.graph.ids import TEXT, locate
 from abnet.report.context import dates
 from abnet.sources.times import DAY
@@ -77,6 +78,8 @@ def kept_to_plan(experiment: ExperimentRecord, spec: Spec) -> Iterator[Check]:
         f"analysis.{key}" for key in FROZEN_OPTIONS if frozen.options[key] != now.options[key]
     ]
     ignored += changed_keys(experiment, spec)
+    held = analysis_plan(with_frozen_rule(spec, frozen)).rule
+    ignored += [f"the rule for {name!r}" for name in held if held[name] != now.rule.get(name)]
     changed = [
         key for key in ("starts", "ends") if getattr(frozen, key) not in (None, getattr(now, key))
     ]
@@ -93,6 +96,11 @@ def kept_to_plan(experiment: ExperimentRecord, spec: Spec) -> Iterator[Check]:
         ]
         if list(frozen.metrics)[:1] != list(now.metrics)[:1]:
             changed.append("which metric comes first")
+    changed += [
+        f"the guardrail on {name!r}"
+        for name, rule in now.rule.items()
+        if rule.guardrail and not (name in frozen.rule and frozen.rule[name].guardrail)
+    ]
     sentences = []
     if ignored:
         sentences.append(f"The spec has changed {', '.join(ignored)}; what was frozen still holds.")
@@ -133,6 +141,14 @@ def gap_notes(window: PhaseWindow) -> Iterator[str]:
                 "that day's early look."
             )
         yield note
+
+
+def segment_notes(estimand: Estimand[Any]) -> Iterator[str]:
+    if later := [name for name in estimand.segments if name not in estimand.frozen_columns]:
+        yield (
+            f"Users are split by {', '.join(map(repr, later))} as the source has it now. That is "
+            "sound only if the treatment did not change it, which a test can miss."
+        )
 
 
 def untimed_in_gaps(window: PhaseWindow, untimed: Sequence[str]) -> Iterator[Check]:

@@ -39,16 +39,20 @@ def measure(
 
     With `over_time`, the first metric is also estimated up to some earlier days.
     """
-    spec, cohort, plan = backend.spec, subjects.cohort, subjects.options
+    spec, cohort, plan = subjects.spec, subjects.cohort, subjects.options
     reader = OutcomeReader(spec.outcomes, backend.open, spec.utc_offset, cohort.stage)
     doubt = doubt_pre_period(spec, backend.store.warehouse, cohort.assignment, window)
-    asked = _question(spec, window, over_time=over_time)
+    asked = replace(
+        _question(spec, window, over_time=over_time),
+        frozen_columns=subjects.frozen_columns,
+        decided_by=subjects.decided_by,
+    )
     outcomes = reader.read(replace(asked, pre_period=None) if doubt else asked)
     if not outcomes.spans:
         window = window.split()[-1]
     accounts = [*cohort.accounts(outcomes), *subjects.accounts]
     outcomes.require_pre_period(
-        cohort.add_traits([*outcomes.wanted_of_users, *(plan.covariates or ())])
+        cohort.add_traits([*outcomes.wanted_of_users, *(plan.covariates or ()), *asked.segments])
     )
     untimed = outcomes.untimed if window.earlier else []
     met = triggered_by_phase(spec, reader, subjects, window, needs_last=bool(untimed))
@@ -74,6 +78,7 @@ def measure(
         *met.notes,
         *subjects.notes,
         *checks.gap_notes(window),
+        *checks.segment_notes(asked),
         *checks.phase_notes(window, is_timed=bool(outcomes.spans), untimed=untimed),
         *results.notes,
     )
@@ -87,15 +92,26 @@ def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[S
     phases, first = window.split(), spec.metrics[:1]
     # The days that are compared share an assignment, and only the latest tell what will last.
     trend = None if window.is_superseded else early_and_late(window.last_stretch)
+    # A quantile of events would take a query for each period.
+    followed = (each for each in spec.metrics if each in first or each.guardrail)
+    weekly, weeks = tuple(each for each in followed if not is_of_events(each)), window.weeks()
     periods = dict.fromkeys(trend or (), first)
+    for week in weeks if weekly else ():
+        periods[week] = tuple(dict.fromkeys([*periods.get(week, ()), *weekly]))
     if window.earlier:
         periods |= {each.bounds: spec.metrics for each in phases}
-    # A quantile of events would take a query for each day.
     elif over_time and not is_of_events(first[0]):
         periods = dict.fromkeys(window.milestones(), first) | periods
     further = tuple(Period(*each) for each in periods.items())
     return Estimand(
-        spec.metrics, window.bounds, window.before, periods=further, trend=trend, gaps=window.gaps
+        spec.metrics,
+        window.bounds,
+        window.before,
+        periods=further,
+        trend=trend,
+        gaps=window.gaps,
+        segments=tuple(dict.fromkeys(spec.analysis.segments)),
+        weeks=weeks,
     )
 
 
@@ -115,7 +131,7 @@ def _over_phases(
         own = {metric.name: metric for metric in _by_window(whole)[phase.bounds]}
         if phase.phase == window.phase:
             own = {metric.name: own.get(metric.name, metric) for metric in whole.metrics}
-        periods = (p for p in whole.periods if p.window in (whole.trend or ()))
+        periods = (p for p in whole.periods if p.window in (*(whole.trend or ()), *whole.weeks))
         estimand = replace(
             whole,
             metrics=tuple(own.values()),

@@ -12,11 +12,13 @@ from abnet.experiment.phases import PhaseWindow
 from abnet.experiment.record import find_experiment
 from abnet.experiment.timeline import Timeline
 from abnet.spec.experiment import Spec, as_moment
-from abnet.store.store import Store
-from abnet.store.tables import Command
+from abnet.store.store import Rows, Store
+from abnet.store.tables import Command, StoreTables
 from abnet.warehouse.protocol import TIMESTAMP
 
 WINDOW_KEYS = ("window_start", "window_end")
+BREAKDOWNS = ("segments", "weeks")
+"""The tables of `Results` whose rows are like those of `effects`, and are stored beside them."""
 
 
 def has_latest_data(spec: Spec, store: Store, window: PhaseWindow, *, is_one_phase: bool) -> bool:
@@ -35,24 +37,41 @@ def has_latest_data(spec: Spec, store: Store, window: PhaseWindow, *, is_one_pha
     return True
 
 
-def effect_rows(results: Results, phase: int, communities: Mapping[str, Any] | None) -> pa.Table:
-    """For `abnet_effects`. `communities` is their summary, which numbers those that have names."""
-    effects, estimand = results.effects, results.estimand
+def result_rows(
+    tables: StoreTables, results: Results, phase: int, communities: Mapping[str, Any] | None
+) -> Rows:
+    """`communities` is their summary, which numbers those that have names."""
     described = (communities or {}).get("communities", [])
-    named = [value if isinstance(value, str) else None for value in effects["community"]]
     numbers = {each["name"]: each["community"] for each in described if each["name"] is not None}
-    labelled = effects.assign(
-        community=pd.array([numbers.get(value, value) for value in effects["community"]], "Int32"),
-        community_name=pd.array(named, "string"),
-        note=effects["note"].astype("string"),
-        phase=phase,
-        is_healthy=results.healthy,
-        population=pd.array([estimand.population] * len(effects), "string"),
-    )
-    rows = pa.Table.from_pandas(labelled, preserve_index=False)
-    before = estimand.pre_period or Window()
-    moments = [(*estimand.window_of(metric), *before) for metric in effects["metric"]]
-    names = *WINDOW_KEYS, "pre_period_start", "pre_period_end"
-    for place, name in enumerate(names):
-        rows = rows.append_column(name, pa.array([each[place] for each in moments], TIMESTAMP))
+
+    def stored(frame: pd.DataFrame, **keys: str) -> pa.Table:
+        named = [value if isinstance(value, str) else None for value in frame["community"]]
+        labelled = frame.assign(
+            community=pd.array([numbers.get(each, each) for each in frame["community"]], "Int32"),
+            community_name=pd.array(named, "string"),
+            note=frame["note"].astype("string"),
+            phase=phase,
+            is_healthy=results.healthy,
+            population=pd.array([results.estimand.population] * len(frame), "string"),
+            **keys,
+        )
+        rows = pa.Table.from_pandas(labelled, preserve_index=False)
+        before = results.estimand.pre_period or Window()
+        moments = [(*window, *before) for window in windows_of(results, frame)]
+        for place, name in enumerate([*WINDOW_KEYS, "pre_period_start", "pre_period_end"]):
+            rows = rows.append_column(name, pa.array([each[place] for each in moments], TIMESTAMP))
+        return rows
+
+    found = {kind: getattr(results, kind) for kind in BREAKDOWNS}
+    parts = [stored(frame, kind=kind) for kind, frame in found.items() if len(frame)]
+    rows = {tables.effects: stored(results.effects)}
+    if parts:
+        rows[tables.breakdowns] = pa.concat_tables(parts, promote_options="permissive")
     return rows
+
+
+def windows_of(results: Results, frame: pd.DataFrame) -> list[Window]:
+    """The time that each row of one of the results' tables is of."""
+    if "start" in frame:
+        return list(map(Window, frame["start"], frame["end"]))
+    return list(map(results.estimand.window_of, frame["metric"]))

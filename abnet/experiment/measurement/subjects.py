@@ -16,14 +16,18 @@ from abnet.experiment.measurement.readout import holdout_notes, steady_readout
 from abnet.experiment.phases import PhaseWindow
 from abnet.experiment.record import ExperimentRecord, member_counts
 from abnet.experiment.schedule import Schedule
+from abnet.experiment.settings import decided_by, with_frozen_rule
 from abnet.graph.ties import EdgeCounts
 from abnet.sources.users import load_assignment
+from abnet.spec.experiment import Spec
 from abnet.store.store import Store
 from abnet.store.tables import Command
 
 
 @dataclass(frozen=True, eq=False)
 class Subjects:
+    spec: Spec
+    """With the frozen rule in its metrics."""
     cohort: Cohort
     options: AnalysisOptions
     checks: list[Check]
@@ -35,6 +39,8 @@ class Subjects:
     lcanr: dict[str, Any] | None = None
     schedule: Schedule | None = None
     """None for an experiment that was randomized elsewhere."""
+    frozen_columns: tuple[str, ...] = ()
+    decided_by: tuple[str, ...] = ()
 
     def cohort_in(self, phase: int) -> Cohort:
         """`cohort` has the arms of the window's last phase, and this those of any."""
@@ -61,6 +67,7 @@ def drawn_subjects(backend: Backend, experiment: ExperimentRecord, window: Phase
         "design": details["design"],
     }
     return Subjects(
+        with_frozen_rule(spec, experiment.plan),
         cohort,
         AnalysisOptions(**spec.analysis.options.model_dump() | experiment.plan.options),
         [
@@ -80,6 +87,8 @@ def drawn_subjects(backend: Backend, experiment: ExperimentRecord, window: Phase
         [account_for_edges(EdgeCounts(**details["graph"]["counts"]), details["graph"]["edges"])],
         details.get("lcanr"),
         schedule,
+        tuple(name for name, _ in details["graph"]["traits"]),
+        decided_by(experiment.plan),
     )
 
 
@@ -117,4 +126,4 @@ def external_subjects(backend: Backend, as_of: datetime) -> Subjects:
     edges = assignment.graph.edge_count
     accounts = [account, *[account_for_edges(assignment.graph.counts, edges)] * bool(spec.graph)]
     cohort, options = backend.hold(assignment), spec.analysis.options
-    return Subjects(cohort, options, [check], notes, summary, {"edges": edges}, accounts)
+    return Subjects(spec, cohort, options, [check], notes, summary, {"edges": edges}, accounts)
