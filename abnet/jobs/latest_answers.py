@@ -53,6 +53,7 @@ def answer_of(
         "extrapolated": details.get("extrapolated"),
         "healthy": details["healthy"],
         "health": [check for check in details["health"] if check["status"] != "pass"],
+        "decision": details.get("decision"),
         "effects": sorted(effects, key=lambda effect: arms.index(effect["arm"])),
     }
 

@@ -65,7 +65,9 @@ class Standing:
         answer = self.facts["answer"]
         if not answer or not answer["healthy"]:
             return []
+        action = (answer["decision"] or {}).get("action")
         flags = {
+            f"advice: {action}": action in ("launch", "stop"),
             "early look": answer["interim"],
             "extrapolated": answer["extrapolated"],
             "open-ended": any(row["is_open_ended"] for row in answer["effects"]),
@@ -115,6 +117,9 @@ class Standing:
             level = f", with {confidence(answer['alpha'])} confidence" * effect.interval.known
             sentence = f"{effect.arm} on {answer['metric']}: {effect}{level}{among}."
             yield "Effect", f"{sentence} {effect.caveat or ''}".strip()
+        if (decision := answer["decision"]) and answer["healthy"]:
+            advice = " ".join(filter(None, [decision["action"], decision["arm"]]))
+            yield "Advice", " ".join([f"{advice}.", *decision["reasons"]])
         for check in sorted(answer["health"], key=lambda check: check["status"] != "fail"):
             yield "Failed check" if check["status"] == "fail" else "Warning", check["message"]
 

@@ -77,6 +77,19 @@ def test_the_answer_is_the_first_metrics_in_the_latest_analysis(each_workspace):
     assert "early look" in status_text(early).splitlines()[2]
 
 
+def test_a_rise_in_the_goal_does_not_hide_a_breached_guardrail(workspace):
+    metrics = [
+        {"name": "y"},
+        {"name": "crashes", "value": "y", "better": "lower", "guardrail": 0.01},
+    ]
+    invites = assigned(workspace, "invites", **MEASURED | {"metrics": metrics})
+    workspace.put("outcomes", outcomes_of(workspace.assignments()))
+    reason = invites.analyze().decision.reasons[0]
+    text = status_text(invites.status())
+    assert "y: +" in text.splitlines()[2] and "advice: stop" in text.splitlines()[2]
+    assert reason in " ".join(text.split())
+
+
 def test_a_failed_check_leaves_no_claim(workspace):
     workspace.put("old", PEOPLE.assign(arm=["b" if n % 4 else "control" for n in PEOPLE.user_id]))
     keys = {"graph": None, "outcomes": {"table": "users"}, "metrics": [{"name": "before"}]}
