@@ -11,7 +11,15 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from abnet.analysis.linearize.linearized import Linearized, Observed, Sample, find_cap, number_text
+from abnet.analysis.linearize.linearized import (
+    Cap,
+    Linearized,
+    Observed,
+    Sample,
+    find_cap,
+    find_low_cap,
+    number_text,
+)
 from abnet.analysis.linearize.quantiles import excess_above, linearize_quantile
 from abnet.errors import DataError, SpecError
 from abnet.graph.everyone import Everyone
@@ -78,6 +86,10 @@ class Metric(Options):
         """The means whose totals give it: one, a numerator and a denominator, or none."""
         return []
 
+    def _adds_up(self) -> bool:
+        """Whether its effect on the mean, times the users, is an effect on a real total."""
+        return False
+
 
 class Mean(Metric):
     """The mean of a column over users. For a 0/1 or boolean column, a conversion rate."""
@@ -92,29 +104,46 @@ class Mean(Metric):
     winsorize: float | None = Field(default=None, gt=0.5, lt=1)
     """Cap values at this quantile of all arms together, such as 0.99. Where most users have
     zero, it is the quantile of the values above zero."""
+    winsorize_low: float | None = Field(default=None, gt=0, lt=0.5)
+    """Raise values to this quantile of all arms together, such as 0.01. Where that would erase
+    every refund, or most users have zero, it is the quantile of the values below zero."""
 
     def _as_mean(self, observed: Observed, group: np.ndarray) -> Linearized:
         (values,), everyone = observed.columns, observed.everyone
-        if not self.winsorize:
-            return Linearized(values)
-        cap, whose = find_cap(values, self.winsorize, everyone)
-        touched, users = everyone.total([(values > cap).sum(), len(values)])
-        note = (
-            f"Metric {self.name!r} is capped at {number_text(cap)}, the {self.winsorize:g} "
-            f"quantile of {whose}. That lowered {touched:,} of {users:,} users' values."
-        )
-        return Linearized(np.minimum(values, cap), (note,))
+        notes = []
+        for cap in self._caps(values, everyone):
+            capped = cap.apply(values)
+            touched, users = everyone.total([(capped != values).sum(), len(values)])
+            side, moved = (" from below", "raised") if cap.is_low else ("", "lowered")
+            notes.append(
+                f"Metric {self.name!r} is capped{side} at {number_text(cap.value)}, the "
+                f"{cap.quantile:g} quantile of {cap.whose}. That {moved} {touched:,} of {users:,} "
+                "users' values."
+            )
+            values = capped
+        return Linearized(values, tuple(notes))
 
     def _from_earlier_values(
         self, name: str, values: np.ndarray, counted: np.ndarray, everyone: Everyone
     ) -> Covariates:
-        if not self.winsorize:
-            return {name: values}
-        cap, _ = find_cap(counted, self.winsorize, everyone)
-        return {f"{name} capped at {self.winsorize}": np.minimum(values, cap)}
+        for cap in self._caps(counted, everyone):
+            name, values = f"{name} capped at {cap.quantile}", cap.apply(values)
+        return {name: values}
+
+    def _caps(self, values: np.ndarray, everyone: Everyone) -> list[Cap]:
+        caps = []
+        if self.winsorize:
+            caps.append(Cap(*find_cap(values, self.winsorize, everyone), self.winsorize))
+        if low := self.winsorize_low:
+            values = caps[0].apply(values) if caps else values
+            caps.append(Cap(*find_low_cap(values, low, everyone), low, is_low=True))
+        return caps
 
     def _summands(self) -> list[Metric]:
         return [self]
+
+    def _adds_up(self) -> bool:
+        return not (self.winsorize or self.winsorize_low)
 
 
 class Ratio(Metric):

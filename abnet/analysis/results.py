@@ -69,6 +69,9 @@ FEEDBACK_COLUMNS = {
     "std_error": "float64",
     "is_open_ended": "bool",
 }
+TOTAL_COLUMNS = (
+    _PAIR | dict.fromkeys(["total", "ci_low", "ci_high"], "float64") | {"users": "int64"}
+)
 ROW_COLUMNS = ["source", "status", "arm", "rows"]
 
 
@@ -202,6 +205,16 @@ class Results:
     def is_breached(self) -> bool:
         """Whether a guardrail is shown to be breached, in any arm."""
         return bool((self.guardrails.status == "breached").any())
+
+    @property
+    def totals(self) -> pd.DataFrame:
+        """By `metric` and `arm`, the primary effect summed over the `users` whom it covers:
+        `total`, from `ci_low` to `ci_high`. Ratios, quantiles and capped means have none."""
+        names = [metric.name for metric in self.estimand.metrics if metric._adds_up()]
+        rows = self.effects[self.effects.is_primary & self.effects.community.isna()]
+        rows = rows[rows.metric.isin(names) & rows.estimate.notna()]
+        ends = {key: rows[key] * rows.users for key in ("ci_low", "ci_high")}
+        return stack_frames([rows.assign(total=rows.estimate * rows.users, **ends)], TOTAL_COLUMNS)
 
     def without_ids(self) -> "Results":
         """With the user ids that health checks quote masked, for sharing."""

@@ -33,6 +33,7 @@ from abnet.store.tables import Command
 
 _CHECK_KEYS = ("name", "status", "message")
 _TABLES = (
+    "totals",
     "guardrails",
     "contrasts",
     "differences",

@@ -52,6 +52,18 @@ class Linearized:
     """For a quantile, about what share of users have a value beyond it."""
 
 
+@dataclass(frozen=True)
+class Cap:
+    value: float
+    whose: str
+    """The users whose `quantile` it is, in words."""
+    quantile: float
+    is_low: bool = False
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return np.maximum(values, self.value) if self.is_low else np.minimum(values, self.value)
+
+
 def find_cap(values: np.ndarray, quantile: float, everyone: Everyone) -> tuple[float, str]:
     """A winsorized mean's cap, which is the same for every arm, and what it is the quantile of.
 
@@ -72,6 +84,23 @@ def find_cap(values: np.ndarray, quantile: float, everyone: Everyone) -> tuple[f
     # They may be few, and a cap between two of them would follow the outlier that it is to tame.
     cap = everyone.extremes(rest[rest <= everyone.quantile(rest, quantile)])[1]
     return cap, f"the users above {number_text(floor)}"
+
+
+def find_low_cap(values: np.ndarray, quantile: float, everyone: Everyone) -> tuple[float, str]:
+    """As `find_cap`, from below. Refunds may be too rare for a quantile of all users to reach, so
+    a cap that would erase them is of the values below zero; and likewise below the greatest."""
+    cap, (least, most), zeros = everyone.together(
+        partial(everyone.quantile, values, quantile),
+        partial(everyone.extremes, values),
+        partial(everyone.mean, values == 0),
+    )
+    is_of_losses = least < 0 and (cap >= 0 or zeros > 0.5)
+    if least == most or (cap < most and not is_of_losses):
+        return cap, "all users"
+    ceiling = 0.0 if is_of_losses else most
+    rest = values[values < ceiling]
+    cap = everyone.extremes(rest[rest >= everyone.quantile(rest, quantile)])[0]
+    return cap, f"the users below {number_text(ceiling)}"
 
 
 def number_text(value: float) -> str:
