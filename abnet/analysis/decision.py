@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from abnet.analysis.estimand import Estimand
@@ -74,19 +75,27 @@ def _unmeasured(estimand: Estimand) -> list[str]:
     return [name for name in estimand.decided_by if name not in names]
 
 
-def _arms(results: Results) -> list[_Arm]:
+def goal_rows(results: Results) -> pd.DataFrame:
+    """Its primary global effects. It was named beforehand, so `p_adjusted` allows for the other
+    arms, and not for the other metrics."""
     effects, goal = results.effects, results.estimand.goal
     rows = effects[effects.is_primary & effects.community.isna() & (effects.metric == goal.name)]
+    return rows.assign(p_adjusted=holm(rows.p_value.to_numpy()))
+
+
+def _arms(results: Results) -> list[_Arm]:
+    goal = results.estimand.goal
+    rows: Any = goal_rows(results).itertuples()
     guardrails, sign = results.guardrails, -1 if goal.better == "lower" else 1
     return [
         _Arm(
             row.arm,
             row,
             sign * row.estimate,
-            p_value < results.alpha,
+            row.p_adjusted < results.alpha,
             list(guardrails[guardrails.arm == row.arm].itertuples()),
         )
-        for row, p_value in zip(rows.itertuples(), holm(rows.p_value.to_numpy()), strict=True)
+        for row in rows
     ]
 
 

@@ -74,11 +74,18 @@ class Estimand(Generic[M]):
     """Columns of the users that were stored before the arms could change them."""
     decided_by: tuple[str, ...] = ()
     """The goal and then the guardrails of a frozen rule, if `metrics` may have changed since."""
+    planned_end: datetime | None = None
+    """When the experiment is to end, which an early look's `window` falls short of."""
 
     @property
     def goal(self) -> M:
         named = (each for each in self.metrics if each.name in self.decided_by[:1])
         return next(named, self.metrics[0])
+
+    def better(self, metric: str) -> str | None:
+        """Which way is an improvement: higher, lower, or None if nobody has said."""
+        said = next((each.better for each in self.metrics if each.name == metric), None)
+        return said or ("higher" if metric == self.goal.name else None)
 
     def window_of(self, metric: str) -> Window:
         return self.windows.get(metric, self.window)

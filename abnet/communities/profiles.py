@@ -1,6 +1,6 @@
 """A few phrases for each community, on how its members differ from users at large."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,9 @@ class Contrast(NamedTuple):
     """The value that all of the community's members have, to the nearest percent."""
 
 
-def profile_communities(graph: Graph, labels: np.ndarray, k: int) -> list[list[Contrast]]:
+def profile_communities(
+    graph: Graph, labels: np.ndarray, k: int, names: Sequence[str] | None
+) -> list[list[Contrast]]:
     """The largest differences that chance does not explain, at most one for each covariate."""
     found: list[Contrast] = []
     for name in graph.attributes.columns:
@@ -38,6 +40,8 @@ def profile_communities(graph: Graph, labels: np.ndarray, k: int) -> list[list[C
             values = read_values(name, column)
         except DataError:  # Lists and the like have no mean to compare.
             continue
+        if names and (codes := _as_codes(column, labels, names)) is not None:
+            values = codes
         if isinstance(values, np.ndarray):
             found += _numbers(name, column.type, values, labels, k)
         else:
@@ -46,6 +50,23 @@ def profile_communities(graph: Graph, labels: np.ndarray, k: int) -> list[list[C
     for contrast in sorted(found, key=lambda contrast: -contrast.difference):
         profiles[contrast.community].append(contrast)
     return [contrasts[:PHRASES] for contrasts in profiles]
+
+
+def _as_codes(
+    column: pa.Array, labels: np.ndarray, names: Sequence[str]
+) -> pa.DictionaryArray | None:
+    """Numbers that name the communities, as countries' codes may, are levels and have no mean."""
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return None
+    coded = column.dictionary_encode()
+    codes, labels = np.asarray(coded.indices.drop_null()), labels[np.asarray(coded.is_valid())]
+    home = np.zeros(len(coded.dictionary), labels.dtype)
+    home[codes] = labels
+    if len(home) * LEAST_MEMBERS > len(codes) or (home[codes] != labels).any():
+        return None
+    levels = coded.dictionary.cast(pa.string())
+    is_named = any(each == names[own] for each, own in zip(levels.to_pylist(), home, strict=True))
+    return pa.DictionaryArray.from_arrays(coded.indices, levels) if is_named else None
 
 
 def _numbers(

@@ -96,7 +96,7 @@ class Communities:
             degree = np.diff(graph.mutual_ties.indptr)
             signals = tie_signals(counts + ties.T, np.ones(1), degree)
         probability = np.bincount(self.labels, self.probability)
-        profiles = profile_communities(graph, self.labels, k)
+        profiles = profile_communities(graph, self.labels, k, self.names)
         fit = replace(self.fit, signals=signals)
         return summary_from_sums(sizes, probability, ties, profiles, self.names, fit)
 

@@ -48,6 +48,8 @@ class Traits:
     scales: np.ndarray
     notes: tuple[str, ...]
     """A sentence for each time that a rule filled in, pooled or left out something."""
+    references: tuple[str, ...] = ()
+    """A sentence for each level that has no column. Only a reader of coefficients needs them."""
 
 
 class _Candidate(NamedTuple):
@@ -63,10 +65,11 @@ def encode_traits(
     """Encode every column. If the mask `rows` is given, other users are ignored and get zeros."""
     counted = np.ones(len(columns), bool) if rows is None else np.asarray(rows, bool)
     notes: list[str] = []
+    references: list[str] = []
 
     def encode(source: str) -> list[_Candidate]:
         values = as_array(columns.loc[counted, [source]].iloc[:, 0])
-        encoded = list(_encode(str(source), values, notes, everyone))
+        encoded = list(_encode(str(source), values, notes, references, everyone))
         ranges = everyone.each(everyone.extremes, [values for _, values in encoded])
         varying = [
             _Candidate(str(source), *each, max(-low, high))
@@ -96,6 +99,7 @@ def encode_traits(
         centres[kept],
         scales[kept],
         tuple(notes),
+        tuple(references),
     )
 
 
@@ -126,14 +130,16 @@ def read_values(name: str, values: pa.Array) -> np.ndarray | pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(pc.index_in(text, levels), levels)
 
 
-def _encode(name: str, raw: pa.Array, notes: list[str], everyone: Everyone) -> Iterator[_Column]:
+def _encode(
+    name: str, raw: pa.Array, notes: list[str], references: list[str], everyone: Everyone
+) -> Iterator[_Column]:
     values = read_values(name, raw)
     if isinstance(values, np.ndarray):
         missing = np.isnan(values)
         yield name, values
     else:
         missing = np.asarray(values.is_null())
-        yield from _indicators(name, values, notes, everyone)
+        yield from _indicators(name, values, notes, references, everyone)
     lacking, users = everyone.total([missing.sum(), len(missing)])
     if 0 < lacking < users:
         notes.append(f"{name!r} is missing for {lacking:,} users, who get an indicator.")
@@ -141,7 +147,11 @@ def _encode(name: str, raw: pa.Array, notes: list[str], everyone: Everyone) -> I
 
 
 def _indicators(
-    name: str, values: pa.DictionaryArray, notes: list[str], everyone: Everyone
+    name: str,
+    values: pa.DictionaryArray,
+    notes: list[str],
+    references: list[str],
+    everyone: Everyone,
 ) -> Iterator[_Column]:
     codes = np.asarray(values.indices.fill_null(-1))
     counts = np.bincount(codes[codes >= 0], minlength=len(values.dictionary))
@@ -150,7 +160,7 @@ def _indicators(
     if not kept:
         return
     if levels > 1:
-        notes.append(f"Levels of {name!r} are compared with {kept[0]!r}.")
+        references.append(f"Levels of {name!r} are compared with {kept[0]!r}.")
     places = pc.index_in(kept, values.dictionary).fill_null(-2).to_pylist()
     for level, place in sorted(zip(kept[1:], places[1:], strict=True)):
         yield f"{name}={level}", codes == place

@@ -24,7 +24,7 @@ from abnet.experiment.record import load_experiment
 from abnet.experiment.snapshots import require_snapshot
 from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.warehouse import run_on_backend
-from abnet.report.context import Context, phases_text
+from abnet.report.context import Context, command, phases_text
 from abnet.report.results_summary import results_markdown
 from abnet.sources.measures import group_by_source
 from abnet.spec.experiment import Spec, read_as_of
@@ -75,6 +75,7 @@ class Analyzed:
         return {
             "experiment": self.experiment,
             "decision": asdict(self.decision),
+            "goal": {"metric": estimand.goal.name, "better": estimand.better(estimand.goal.name)},
             "phase": self.period.phase,
             "window": {"start": self.period.start, "end": self.period.end},
             "gaps": [gap._asdict() for gap in self.period.gaps],
@@ -151,9 +152,10 @@ def _analyze(
 
 def _context(spec: Spec, period: PhaseWindow, subjects: Subjects, phase: int | None) -> Context:
     end, made = period.end, subjects.provenance
-    command = "abnet analyze SPEC" + f" --phase {phase}" * (phase is not None)
+    options = ["--phase", str(phase)] if phase is not None else []
+    options += ["--as-of", end.isoformat()] if end else []
     reproduce = {
-        "Command": f"{command} --as-of {end.isoformat()}" if end else command,
+        "Command": command("analyze", spec.file_name, *options),
         "Seed": spec.seed,
         "Graph": f"{subjects.cohort.user_count:,} users, {made['edges']:,} edges",
     }
@@ -171,6 +173,7 @@ def _context(spec: Spec, period: PhaseWindow, subjects: Subjects, phase: int | N
         communities=subjects.communities,
         lcanr=subjects.lcanr,
         reproduce=reproduce,
+        spec_file=None if spec.assignment else spec.file_name,
     )
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from abnet.analysis.estimand import Window
 from abnet.backends.local.freeze import layer_clusters
 from abnet.design.affinity import require_eligible_friends
 from abnet.experiment.designing.activity import RecentActivity
@@ -26,7 +27,7 @@ from abnet.jobs.output_files import is_markdown, refuse_bad_path, write_report
 from abnet.jobs.warehouse import run_job
 from abnet.planning.plan import plan as compare_designs
 from abnet.planning.result import Plan
-from abnet.report.context import Context
+from abnet.report.context import Context, command
 from abnet.report.plan_summary import plan_markdown
 from abnet.sources.queries import OutcomeReader
 from abnet.spec.experiment import Spec
@@ -106,11 +107,19 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
             publish_communities(spec, store, changes)
         publish_recommendation(spec, store, found, None if holdout else graph, ties)
     reproduce = {
-        "Command": "abnet plan SPEC",
+        "Command": command("plan", spec.file_name),
         "Seed": spec.seed,
         "Graph": f"{graph.user_count:,} users, {graph.edge_count:,} edges",
     }
-    context = Context(spec.name, lcanr=lcanr, reproduce=reproduce, notes=notes)
+    has_events = spec.metrics and (spec.metrics[0].time or (spec.outcomes and spec.outcomes.time))
+    context = Context(
+        spec.name,
+        lcanr=lcanr,
+        reproduce=reproduce,
+        notes=notes,
+        planned=Window(spec.starts, spec.ends),
+        is_untimed=not has_events,
+    )
     return Planned(spec.name, found, context, report)
 
 

@@ -47,7 +47,7 @@ def load_address(path: str | Path) -> Address:
 
 def _validated(model: type[Model], keys: Keys, path: Path) -> Model:
     try:
-        found = model.model_validate(plain(keys))
+        found = model.model_validate(plain(keys))._read_from(path)
     except ValidationError as error:
         lines = describe_problems(error).splitlines()
         origins = dict.fromkeys(_origin(each, keys, path) for each in error.errors())

@@ -71,7 +71,7 @@ class LcanrFit:
             notes.append("Pairs on one side of the two-sided graph count as untied.")
         if model.dyads.listing == SAMPLED:
             notes.append("Untied pairs were sampled, and the intervals allow for it.")
-        return (*notes, *model.traits.notes)
+        return (*notes, *model.traits.references, *model.traits.notes)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per covariate, role and community: probits per unit, with a 95% interval."""

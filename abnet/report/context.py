@@ -1,5 +1,6 @@
 """What a report shows beside the results, when the caller knows it."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import time, timedelta
@@ -25,6 +26,12 @@ class Context:
     reproduce: Mapping[str, object] = field(default_factory=dict)
     """Labelled facts, such as {"Command": "abnet analyze spec.yaml", "Seed": 7}."""
     notes: Sequence[str] = ()
+    spec_file: str | None = None
+    """Its name alone, and only if abnet serves the arms, so that a decision can be acted on."""
+    planned: Window = field(default_factory=Window)
+    """For a plan, the spec's `starts` and `ends`."""
+    is_untimed: bool = False
+    """For a plan, whether its earlier data are columns, which do not say how long they cover."""
 
     def period(self, window: Window) -> str:
         """The phases and, if both its ends are known, the window of the outcomes, in words."""
@@ -33,6 +40,11 @@ class Context:
 
 
 NO_CONTEXT = Context()
+
+
+def command(name: str, spec_file: str | None, *options: str) -> str | None:
+    """To run in the spec's folder. A spec that was built in Python has none."""
+    return shlex.join(["abnet", name, spec_file, *options]) if spec_file else None
 
 
 def phases_text(phases: Sequence[int]) -> str:

@@ -314,9 +314,9 @@ class _Queries:
 
     def _label(self, relation: Relation, metrics: list[SpecMetric]) -> str:
         taken = [part.source.name for part in self.parts]
-        if relation.label in taken or relation.label == QUERY_LABEL:
-            return f"{relation.label} for {metrics[0].name}"
-        return relation.label
+        if relation.name in taken or relation.name == QUERY_LABEL:
+            return f"{relation.name} for {metrics[0].name}"
+        return relation.name
 
 
 def _require_unit(metric: SpecMetric, where: str) -> None:

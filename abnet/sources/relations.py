@@ -34,6 +34,11 @@ class Relation:
         with self._labelled_errors():
             self.schema = warehouse.read(self.select(sa.literal_column("*")).limit(0)).schema
 
+    @property
+    def name(self) -> str:
+        """For results, which are shared. An error gives `label`, with a file's whole path."""
+        return Path(self.label).name if Path(self.label).is_absolute() else self.label
+
     def release(self) -> None:
         """Let go of any rows that are held in memory."""
 

@@ -1,6 +1,7 @@
 """The spec: everything that describes one experiment."""
 
 import re
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import reduce
 from itertools import pairwise
@@ -347,6 +348,13 @@ class AnalysisSpec(AnalysisOptions):
         return AnalysisOptions(**self.model_dump(exclude={"since", "segments"}))
 
 
+@dataclass(frozen=True)
+class _Origin:
+    """Specs with the same keys are equal, whichever files they came from."""
+
+    file_name: str | None = field(default=None, compare=False)
+
+
 class Address(Options):
     """Where an experiment is stored: all that pausing, ending or serving it needs of a spec."""
 
@@ -356,6 +364,16 @@ class Address(Options):
     """A SQLAlchemy URL. The path of a DuckDB or SQLite file is relative to the spec."""
     abnet_schema: Name | None = Field(None, alias="schema")
     """The schema for abnet's own tables; by default the connection's."""
+    _origin: _Origin = PrivateAttr(_Origin())
+
+    def _read_from(self, path: Path) -> Self:
+        self._origin = _Origin(path.name)
+        return self
+
+    @property
+    def file_name(self) -> str | None:
+        """Of the file that it was read from, if any, without the folder."""
+        return self._origin.file_name
 
 
 class Spec(Address):

@@ -112,6 +112,7 @@ def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[S
         gaps=window.gaps,
         segments=tuple(dict.fromkeys(spec.analysis.segments)),
         weeks=weeks,
+        planned_end=spec.ends,
     )
 
 
