@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from abnet.cli.plumbing import prints_result, read_moment, report_option, takes_address, takes_spec
+from abnet.errors import SpecError
 
 as_of_option = click.option(
     "--as-of",
@@ -212,11 +213,15 @@ def export(spec: Path, target: str, output: Path | None, **options: Any) -> Any:
     """Write what is served to a file, or make views for an experiment platform."""
     from abnet.cli import text
     from abnet.jobs.export import FILES, export
-    from abnet.jobs.spec_file import load_spec
+    from abnet.jobs.spec_file import load_address, load_spec
 
-    loaded = load_spec(spec)
-    if target in FILES:
-        output = output or spec.with_name(f"{spec.stem}-assignments.{target}")
+    if target not in FILES:
+        return export(load_spec(spec), target, path=output, **options), text.exported
+    try:
+        loaded: Any = load_spec(spec)
+    except SpecError:  # A stop must reach the file too.
+        loaded = load_address(spec)
+    output = output or spec.with_name(f"{spec.stem}-assignments.{target}")
     return export(loaded, target, path=output, **options), text.exported
 
 

@@ -94,7 +94,7 @@ def holdout_for(
     name = spec.design.holdout_name
     if spec.design.holdout is None:
         named = (load_experiment(store, each.holdout) for each in peers[-1:] if each.holdout)
-        name = next((each.name for each in named if not Timeline(each).is_closed_by(as_of)), None)
+        name = next((each.name for each in named if not Timeline(each).closed_at), None)
     if name is None:
         return None
     found = find_experiment(store, name)
@@ -104,16 +104,20 @@ def holdout_for(
             f"design.holdout: {store.warehouse} has no experiment {name!r}. Run `abnet assign` on "
             f"the holdout's spec first.{f' {suggest(name, others)}' if others else ''}"
         )
-    if flaw := _flaw(found, max(as_of, spec.starts or as_of), as_of):
+    if flaw := _flaw(found, max(as_of, spec.starts or as_of)):
         raise SpecError(f"design.holdout: {name!r} {flaw}")
     return Holdout.named(store, name)
 
 
-def _flaw(holdout: ExperimentRecord, begins: datetime, as_of: datetime) -> str | None:
+def _flaw(holdout: ExperimentRecord, begins: datetime) -> str | None:
     timeline = Timeline(holdout)
     starts = timeline.dates[-1].starts
-    if timeline.is_closed_by(as_of):
-        return f"is {timeline.state_at(as_of)}, and keeps nobody out. Name another, or none."
+    if timeline.closed_at:
+        return "is stopped or launched, and keeps nobody out. Name another, or none."
+    if timeline.is_paused:
+        return "is paused, which would cut its readout short. Resume it."
+    if holdout.control != holdout.arms[0]:
+        return f"has {holdout.arms[0]!r} for its first arm, and so for its control."
     if holdout.layer.name or holdout.holdout:
         return "is in a layer or has a holdout of its own, which a holdout cannot."
     if holdout.phases[-1].traffic < width(holdout.reserved):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from abnet.errors import SpecError, suggest
 from abnet.experiment.changes import Changes
@@ -14,6 +14,8 @@ from abnet.store.store import Store
 from abnet.store.tables import Command
 
 LONGEST_REASON = 2000
+CLOCK_SKEW = timedelta(minutes=5)
+_WITHDRAWING = Command.PAUSE, Command.STOP
 _DONE = {
     Command.PAUSE: "paused",
     Command.RESUME: "resumed",
@@ -45,102 +47,86 @@ def transition(
     reason: str | None,
     arm: str | None = None,
 ) -> Transitioned:
-    stored, clock = load_experiment(store, name), datetime.now(UTC)
-    at = checked_date(as_of, reason, clock)
-    _refuse_arm(stored, arm)
-    history = _with(stored, Transition(command=command, at=at, arm=arm), clock)
-    experiment, outcome = stored.model_copy(update={"transitions": history}), "unchanged"
-    if history != stored.transitions:
-        at = max([at, *(each.at for each in history if each not in stored.transitions)])
-        outcome = _DONE[command]
+    stored = load_experiment(store, name)
+    asked = Transition(command=command, at=effective_date(command, as_of, reason), arm=arm)
+    _refuse_unfit(stored, asked)
+    experiment, outcome = stored, "unchanged"
+    if added := _to_add(stored, asked, is_dated=as_of is not None):
+        experiment = stored.model_copy(update={"transitions": (*stored.transitions, added)})
+        asked, outcome, changes = added, _DONE[command], Changes(details={"reason": reason})
         summary = f"{outcome} {arm}" if arm else outcome
-        publish_record(store, command, experiment, summary, Changes(details={"reason": reason}), at)
+        publish_record(store, command, experiment, summary, changes, added.at)
     else:
         store.migrate()  # Whoever is told what is served must find it in `abnet_serving`.
-    timeline, settled = Timeline(experiment), max(at, clock)
-    state = timeline.state_at(settled)
-    everyones = timeline.launched_at(settled) if state == State.LAUNCHED else experiment.arms[0]
-    notes = list(_notes(stored, timeline, settled))
-    return Transitioned(
-        name, outcome, state, at, None if state in AS_DRAWN else everyones, reason, notes
-    )
+    timeline = Timeline(experiment)
+    now = max([datetime.now(UTC), *(each.at for each in experiment.transitions)])
+    state = timeline.state_at(now)
+    everyones = timeline.launched_at(now) if state == State.LAUNCHED else experiment.control
+    served = None if state in AS_DRAWN else everyones
+    return Transitioned(name, outcome, state, asked.at, served, reason, [*_notes(timeline, now)])
 
 
-def checked_date(as_of: datetime | None, reason: str | None, clock: datetime) -> datetime:
-    """When a command takes effect, once its options are found sound."""
+def effective_date(command: Command, as_of: datetime | None, reason: str | None) -> datetime:
+    """None of these commands can be set for later, so that what one reports is so. A scheduler's
+    date may be ahead of the clock: that must not delay a stop, nor bring a launch forward."""
+    clock = datetime.now(UTC)
     if reason and len(reason) > LONGEST_REASON:
         raise SpecError(f"--reason: at most {LONGEST_REASON:,} characters, not {len(reason):,}.")
-    if as_of and as_of > clock + AHEAD:
+    if as_of and as_of > clock + (AHEAD if command in _WITHDRAWING else CLOCK_SKEW):
         raise SpecError(
-            f"--as-of: {moment_text(as_of)} is more than a day ahead of the clock, at "
-            f"{moment_text(clock)}, and nothing was changed. Leave it out to act now."
+            f"--as-of: {moment_text(as_of)} is ahead of the clock, at {moment_text(clock)}, and "
+            f"`{command}` cannot be set for later. Nothing was changed. Leave it out to act now."
         )
-    return as_of or clock
+    return min(as_of or clock, clock)
 
 
-def _with(
-    experiment: ExperimentRecord, asked: Transition, clock: datetime
-) -> tuple[Transition, ...]:
-    """The history with one more transition, unless that changes nothing.
-
-    It replaces those that are set for later, but never a stop. What is past stays: a pause or stop
-    that is dated before it takes effect after it, and nothing else may.
-    """
-    history, command = experiment.transitions, asked.command
-    stops = tuple(each for each in history if each.command == Command.STOP)
-    if stops and command in (Command.RESUME, Command.LAUNCH):
-        raise SpecError(
-            f"{experiment.name!r} was stopped for good at {moment_text(stops[0].at)}. Start an "
-            "experiment under a new name."
-        )
-    past = tuple(each for each in history if each.at <= max(asked.at, clock))
-    is_retry = asked in past and past[-1].at > asked.at
-    if is_retry or (stops and stops[0] in past):
-        return history
-    later = () if command == Command.STOP else stops
-    timeline = Timeline(experiment.model_copy(update={"transitions": past}))
+def _to_add(
+    experiment: ExperimentRecord, asked: Transition, *, is_dated: bool
+) -> Transition | None:
+    """None if it would change nothing. History only grows, so one that is dated before the last
+    transition follows that, unless it might then undo a pause that its sender never saw."""
+    timeline, history = Timeline(experiment), experiment.transitions
+    last, withdraws = history[-1] if history else asked, asked.command in _WITHDRAWING
+    at = max(asked.at, last.at)
     is_so_already = {
-        Command.PAUSE: timeline.is_paused,
+        Command.PAUSE: timeline.is_paused or timeline.is_stopped,
+        Command.STOP: timeline.is_stopped,
         Command.RESUME: not timeline.is_paused,
-        Command.LAUNCH: not timeline.is_paused
-        and timeline.launched_at(max(asked.at, clock)) == asked.arm,
+        Command.LAUNCH: not timeline.is_paused and timeline.launched_at(at) == asked.arm,
     }
-    if is_so_already.get(command):
-        return (*past, *later)
-    if past and asked.at < past[-1].at:
-        if command in (Command.RESUME, Command.LAUNCH):
-            raise SpecError(
-                f"--as-of: {moment_text(asked.at)} is before {experiment.name!r} was "
-                f"{_DONE[past[-1].command]}, at {moment_text(past[-1].at)}. Give a later time, "
-                "or leave it out."
-            )
-        asked = asked.model_copy(update={"at": past[-1].at})
-    return (*past, asked, *later)
+    is_retry = asked in history and (last.at > asked.at or not withdraws)
+    if is_retry or is_so_already[asked.command]:
+        return None
+    if is_dated and asked.at < last.at and not withdraws:
+        raise SpecError(
+            f"--as-of: {moment_text(asked.at)} is before {experiment.name!r} was "
+            f"{_DONE[last.command]}, at {moment_text(last.at)}. Give a later time, or leave it out."
+        )
+    return asked.model_copy(update={"at": at})
 
 
-def _refuse_arm(experiment: ExperimentRecord, arm: str | None) -> None:
+def _refuse_unfit(experiment: ExperimentRecord, asked: Transition) -> None:
+    name, arm = experiment.name, asked.arm
+    if Timeline(experiment).is_stopped and asked.command not in _WITHDRAWING:
+        raise SpecError(
+            f"{name!r} was stopped for good at {moment_text(experiment.transitions[-1].at)}. Start "
+            "an experiment under a new name."
+        )
     if arm is not None and arm not in experiment.arms:
+        raise SpecError(f"--arm: {name!r} has no arm {arm!r}. {suggest(arm, experiment.arms)}")
+    if experiment.is_holdout and (arm == experiment.control or asked.command == Command.PAUSE):
         raise SpecError(
-            f"--arm: {experiment.name!r} has no arm {arm!r}. {suggest(arm, experiment.arms)}"
-        )
-    if experiment.is_holdout and arm == experiment.arms[0]:
-        raise SpecError(
-            f"--arm: {experiment.name!r} is a holdout, and cannot keep everyone out. To take a "
-            "feature back, stop the experiment that launched it."
+            f"{name!r} is a holdout, and cannot keep everyone out. To take a feature away, pause "
+            "or stop its own experiment. To release the holdout's users, stop the holdout."
         )
 
 
-def _notes(stored: ExperimentRecord, timeline: Timeline, moment: datetime) -> Iterator[str]:
+def _notes(timeline: Timeline, moment: datetime) -> Iterator[str]:
     experiment = timeline.experiment
-    for each in stored.transitions:
-        if each not in experiment.transitions:
-            yield f"The {each.command} that was set for {moment_text(each.at)} is called off."
     if upcoming := timeline.next_change(moment):
         yield f"What is served changes next at {moment_text(upcoming)}."
     if experiment.is_holdout and timeline.closed_at:
         yield "It is a holdout, whose users now get what other experiments have launched."
-    elif experiment.is_holdout:
-        yield "It is a holdout, whose users stay out of other experiments until it is stopped."
     if timeline.state_at(moment) == State.LAUNCHED and not experiment.is_holdout:
         if experiment.holdout:
             yield f"Users in the holdout {experiment.holdout!r} get it once that is stopped."

@@ -15,6 +15,7 @@ from abnet.sources.times import DAY, Grid, served_stretches
 from abnet.spec.experiment import Spec
 
 WEEK = 7 * DAY
+REHEARSAL = timedelta(hours=1)
 MOST_WEEKS = 26
 """Each takes a column for every user and metric."""
 
@@ -148,8 +149,9 @@ def window_of(
         stop, look = _look_at(start, end, now, gaps, whole_days=as_of is None and not is_closed)
         if stop != end and (is_closed or (end and now >= end)):
             look = look.model_copy(update={"is_last": True})
-    if experiment and start and stop:
-        gaps = (*_before_enrolment(experiment.phases[0], start, stop), *gaps)
+    # An experiment that was frozen only as its window closed is a rehearsal, on made-up outcomes.
+    if timeline and start and stop and start < timeline.first_served < stop - REHEARSAL:
+        gaps = (Window(start, timeline.first_served), *gaps)
     window = PhaseWindow(phase, len(starts), start, stop, launch, look, gaps=gaps)
     if not window.stretches:
         raise DataError(
@@ -165,12 +167,6 @@ def _last_served(moment: datetime, gaps: Sequence[Window]) -> datetime:
     """The moment, or the start of the gap that leads up to it."""
     held = (start for start, end in gaps if start and start < moment <= (end or moment))
     return next(held, moment)
-
-
-def _before_enrolment(first: Phase, start: datetime, stop: datetime) -> tuple[Window, ...]:
-    """Nobody was served before a late freeze. One after the whole window is a rehearsal."""
-    is_late = start + DAY < first.enrolled_at < stop
-    return (Window(start, first.enrolled_at),) if is_late else ()
 
 
 def _look_at(

@@ -1,5 +1,6 @@
 """The record of an experiment, which each run that changes it stores afresh."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -101,6 +102,15 @@ class ExperimentRecord(_Record):
     transitions: tuple[Transition, ...] = ()
     """In order of time."""
     is_retired: bool = False
+
+    @property
+    def control(self) -> str:
+        """The arm to serve in place of a feature. Earlier versions let `control` come second."""
+        return named_control(self.arms) or self.arms[0]
+
+
+def named_control(arms: Iterable[str]) -> str | None:
+    return next((arm for arm in arms if arm.lower() == "control"), None)
 
 
 def find_experiment(store: Store, name: str) -> ExperimentRecord | None:

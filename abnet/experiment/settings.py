@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from abnet.errors import SpecError
-from abnet.experiment.record import AnalysisPlan, ExperimentRecord, MetricRule
+from abnet.experiment.record import AnalysisPlan, ExperimentRecord, MetricRule, named_control
 from abnet.options import Options
 from abnet.spec.experiment import Spec, SpecMetric, metric_kind
 
@@ -49,6 +49,15 @@ def refuse_changes(experiment: ExperimentRecord, spec: Spec) -> None:
         raise SpecError(
             f"The design of {experiment.name!r} is frozen, and this change would move users: "
             f"{'; '.join(changes)}. Restore it, or start an experiment under a new name."
+        )
+
+
+def refuse_misplaced_control(spec: Spec) -> None:
+    """The first arm is what the others are compared with, and what a stop serves."""
+    first, named = next(iter(spec.design.arms)), named_control(spec.design.arms)
+    if named not in (None, first):
+        raise SpecError(
+            f"design.arms: the first arm, {first!r}, is the control. Put {named!r} first."
         )
 
 

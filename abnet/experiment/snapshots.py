@@ -5,13 +5,13 @@ until every experiment that reads them is retired.
 """
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import sqlalchemy as sa
 
 from abnet.errors import DataError, SpecError
 from abnet.experiment.changes import Changes
-from abnet.experiment.lifecycle import checked_date
+from abnet.experiment.lifecycle import effective_date
 from abnet.experiment.publishing import publish_record
 from abnet.experiment.record import ExperimentRecord, all_experiments, load_experiment
 from abnet.experiment.timeline import Timeline
@@ -57,11 +57,10 @@ def require_snapshot(experiment: ExperimentRecord) -> None:
 
 def retire(store: Store, name: str, as_of: datetime | None, reason: str | None) -> Retired:
     """The record is published first, so no run reads or shares rows that are about to go."""
-    stored, at = load_experiment(store, name), checked_date(as_of, reason, datetime.now(UTC))
+    stored, at = load_experiment(store, name), effective_date(Command.RETIRE, as_of, reason)
     if not stored.is_retired:
         timeline = Timeline(stored)
-        ends = timeline.dates[-1].ends
-        if not (timeline.is_closed_by(at) or (ends and ends <= at)):
+        if not timeline.is_over(at, timeline.dates[-1].ends):
             raise SpecError(
                 f"{name!r} is {timeline.state_at(at)}, and cannot be analyzed once it is retired. "
                 "Run `abnet stop` or `abnet launch` first, or wait until `ends`."

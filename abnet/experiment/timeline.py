@@ -32,6 +32,9 @@ AS_DRAWN = State.RUNNING, State.ENDED
 
 @dataclass(frozen=True)
 class Timeline:
+    """Transitions are never set for later, so a property is true of the present. A method that
+    takes a moment is for what was so then."""
+
     experiment: ExperimentRecord
 
     @property
@@ -80,30 +83,32 @@ class Timeline:
 
     @property
     def is_stopped(self) -> bool:
-        """Now, or at a time that is set."""
         return any(each.command == Command.STOP for each in self.experiment.transitions)
 
     @property
     def is_paused(self) -> bool:
-        """By its last transition, whenever that is."""
         return [each.command for each in self.experiment.transitions[-1:]] == [Command.PAUSE]
 
     @property
     def is_launched(self) -> bool:
-        """Whether it ever was, or is to be."""
+        """Whether it ever was."""
         return any(each.arm for each in self.experiment.transitions)
 
     @property
     def gaps(self) -> tuple[Window, ...]:
         """When the arms were not served as drawn, but for the wait before the first `starts`."""
         bounds: list[datetime] = []
-        is_waiting = self.state_at(_DAWN) == State.SCHEDULED
         for moment in self._moments:
-            state = self.state_at(moment)
-            is_waiting &= state == State.SCHEDULED
-            if not is_waiting and (state not in AS_DRAWN) != len(bounds) % 2:
+            is_in_gap = len(bounds) % 2 == 1
+            if moment >= self._wait_ends and (self.state_at(moment) in AS_DRAWN) == is_in_gap:
                 bounds.append(moment)
         return tuple(map(Window, bounds[::2], [*bounds[1::2], None]))
+
+    @property
+    def first_served(self) -> datetime:
+        """The earliest that anyone had an arm. Earlier formats left `starts` to the product."""
+        enrolled = self.experiment.phases[0].enrolled_at
+        return max(enrolled, self._wait_ends) if self.experiment.dates else enrolled
 
     @cached_property
     def periods(self) -> tuple[ServedPeriod, ...]:
@@ -134,11 +139,15 @@ class Timeline:
         changes |= {each.at for each in self.dates[1:]}
         return sorted(changes | {each.starts for each in self.dates if each.starts})
 
+    @cached_property
+    def _wait_ends(self) -> datetime:
+        return next(at for at in (_DAWN, *self._moments) if self.state_at(at) != State.SCHEDULED)
+
     def _periods_of(self, drawn: str | None) -> list[ServedPeriod]:
         starts: list[datetime | None] = []
         arms: list[str] = []
         for moment in (None, *self._moments):
-            arm = self._arm(drawn, moment or _DAWN) or (self.experiment.arms[0] if arms else None)
+            arm = self._arm(drawn, moment or _DAWN) or (self.experiment.control if arms else None)
             if arm and [arm] != arms[-1:]:
                 starts.append(moment)
                 arms.append(arm)

@@ -90,8 +90,7 @@ def reserve(
     used = max((high for each in layered for _, high in each.reserved), default=0.0)
     running = [other for other in others if not Timeline(other).is_closed_by(as_of)]
     taken = sorted([*reserved, *(each for other in running for each in other.reserved)])
-    bounds = [0.0, *(bound for each in taken for bound in each), used]
-    free = [(used, _ceiling(holdout)), *zip(bounds[::2], bounds[1::2], strict=True)]
+    free = [(used, _ceiling(holdout)), *_between(taken, used)]
     if needed > width(free):
         holders = [f"{other.name!r} has {width(other.reserved):.4g}" for other in running]
         holders += [f"the holdout is {holdout:.4g}"] if holdout else []
@@ -101,6 +100,15 @@ def reserve(
             "the traffic, or stop or launch an experiment, which keeps its share even past `ends`."
         )
     return (*reserved, *((low, high) for low, high in _first(needed, free) if low < high))
+
+
+def _between(ranges: Sequence[Range], top: float) -> Iterator[Range]:
+    """What sorted ranges leave below `top`. For a date before one was handed on, they overlap."""
+    reached = 0.0
+    for low, high in (*ranges, (top, top)):
+        if low > reached:
+            yield reached, low
+        reached = max(reached, high)
 
 
 def _ceiling(holdout: float) -> float:

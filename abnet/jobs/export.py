@@ -19,7 +19,7 @@ from abnet.experiment.timeline import Timeline
 from abnet.jobs.output_files import replacing
 from abnet.jobs.warehouse import run_job
 from abnet.sources.files.cells import FORMULA_START
-from abnet.spec.experiment import Spec, read_as_of
+from abnet.spec.experiment import Address, Spec, read_as_of
 from abnet.store.platform_views import PLATFORMS
 from abnet.store.store import Store
 
@@ -47,7 +47,7 @@ class Exported:
 
 
 def export(
-    spec: Spec,
+    spec: Address,
     target: str,
     *,
     path: str | Path | None = None,
@@ -57,29 +57,46 @@ def export(
     """Write what is served to a file, or store totals by cluster under a platform's views.
 
     Args:
-        spec: The experiment.
+        spec: The experiment. A file needs only where it is stored.
         target: csv, parquet, growthbook, eppo or statsig.
         path: The file to write, for csv and parquet.
         as_of: The moment whose arms a file holds, or up to which a platform's outcomes count.
         phase: The phase of a ramp, from 1; by default the latest.
     """
     path, moment = Path(path) if path else None, read_as_of(as_of)
-    refuse_external(spec, "export")
+    if isinstance(spec, Spec):
+        refuse_external(spec, "export")
     if target not in TARGETS:
         raise SpecError(f"--to: {target!r} is not known. {suggest(target, TARGETS)}")
     if target in PLATFORMS:
         if path is not None:
             raise SpecError(f"--output is for csv and parquet; {target} reads the warehouse.")
+        if not isinstance(spec, Spec):
+            raise SpecError(f"An export to {target} needs the whole spec.")
         return run_job(spec, lambda store: _for_platform(spec, store, target, moment, phase))
     if path is None or path.suffix.lower() not in FILES[target]:
         raise SpecError(f"--output: name a file that ends in {FILES[target][0]}.")
-    sources = [spec.graph, spec.users, spec.outcomes, spec.exposures, *spec.metrics]
-    if path.resolve() in [source.file.resolve() for source in sources if source and source.file]:
-        raise SpecError(f"--output: the spec reads {path}. Name another file.")
+    _refuse_source(spec, path, target)
     at = moment or datetime.now(UTC)
     rows, notes = run_job(spec, lambda store: _served(spec, store, at, phase), read_only=True)
     _write(rows, path, target)
     return Exported(spec.name, target, len(rows), path, notes=notes)
+
+
+def _refuse_source(spec: Address, path: Path, target: str) -> None:
+    """Without the whole spec, any file but an earlier export may be one of its sources."""
+    if isinstance(spec, Spec):
+        sources = [spec.graph, spec.users, spec.outcomes, spec.exposures, *spec.metrics]
+        if path.resolve() in [each.file.resolve() for each in sources if each and each.file]:
+            raise SpecError(f"--output: the spec reads {path}. Name another file.")
+    elif path.exists():
+        try:
+            opened = pyarrow.csv.open_csv if target == "csv" else pyarrow.parquet.ParquetFile
+            is_export = set(opened(path).schema.names) >= {"experiment", "arm", "assigned_at"}
+        except (OSError, pa.ArrowException):
+            is_export = False
+        if not is_export:
+            raise SpecError(f"--output: the spec is not valid, and may read {path}. Name another.")
 
 
 def _for_platform(
@@ -94,7 +111,7 @@ def _for_platform(
 
 
 def _served(
-    spec: Spec, store: Store, moment: datetime, phase: int | None
+    spec: Address, store: Store, moment: datetime, phase: int | None
 ) -> tuple[pa.Table, tuple[str, ...]]:
     """The rows, and a note if they are known to go out of date."""
     experiment = load_experiment(store, spec.name)

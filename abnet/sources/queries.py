@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.health.ledger import RowSource
 from abnet.analysis.metrics import Metric, Quantile, before_by_input, before_columns, is_of_events
-from abnet.errors import SpecError
+from abnet.errors import DataError, SpecError
 from abnet.sources.counts import (
     count_in_gaps,
     count_unmet,
@@ -212,6 +212,12 @@ class _Queries:
             days = [day for day in span.days if Window(day, day + DAY).without(clock.gaps)]
             self.spans[label], periods = span, len(days) * DAY // (clock.period or DAY)
             paused, paused_unmet = count_in_gaps(relation, clock, window, is_met)
+            if paused and paused == span.events:
+                raise DataError(
+                    f"Every row of {label} in the window is from, or totals, some time in which "
+                    "the arms were not served. A pause or stop leaves out a whole day's or week's "
+                    "total: give finer rows, or wait for more."
+                )
             unsent = {"outside_window": span.outside + paused, "no_time": span.undated}
             unsent["filtered"] = 0 if is_met is None else span.events - span.met - paused_unmet
             if before and not all(map(before_columns, metrics)):

@@ -272,7 +272,8 @@ class RampStep(Options):
 
 def _holdout_kind(value: Any) -> str:
     """A spec's numbers arrive as text."""
-    return "name" if isinstance(value, str) and not re.fullmatch(r"[-+\d.eE%]+", value) else "share"
+    is_number = re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+|%)?", str(value))
+    return "name" if isinstance(value, str) and not is_number else "share"
 
 
 class DesignSpec(DesignOptions):

@@ -145,9 +145,10 @@ def undrawn_users(tables: StoreTables) -> sa.Select[Any]:
 
 
 def date_of_run(tables: StoreTables, *, has_dates: bool = True) -> sa.ColumnElement[Any]:
-    """Runs of earlier formats have only `as_of`, and a warehouse that is not migrated no more."""
+    """Runs of earlier formats are not `dated`. They were served at once, whatever their `as_of`."""
     runs = tables.runs.c
-    return sa.func.coalesce(runs.dated, runs.as_of) if has_dates else runs.as_of
+    undated = sa.case((runs.published_at < runs.as_of, runs.published_at), else_=runs.as_of)
+    return sa.func.coalesce(runs.dated, undated) if has_dates else undated
 
 
 def _current_timelines(tables: StoreTables) -> sa.Subquery:

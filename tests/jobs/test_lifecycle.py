@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from unittest.mock import Mock
 
 import pandas as pd
@@ -60,6 +61,11 @@ def test_a_stop_needs_neither_the_sources_nor_a_valid_spec(workspace, start):
     assert not treated(workspace) and treated(workspace, on(3))
     assert "nothing to change" in CliRunner().invoke(main, ["stop", str(path)]).output
     assert workspace.read("abnet_runs").command.tolist() == ["assign", "stop"]
+    export = ["export", str(path), "--to", "csv"]
+    assert [CliRunner().invoke(main, export).exit_code for _ in range(2)] == [0, 0]
+    assert set(pd.read_csv(workspace.folder / "spec-assignments.csv").arm) == {"control"}
+    (source := workspace.folder / "edges.csv").write_text("src,dst\n1,2\n")
+    assert "may read" in CliRunner().invoke(main, [*export, "-o", str(source)]).output
 
 
 def test_nothing_undoes_a_stop(workspace, start):
@@ -102,18 +108,33 @@ def test_a_late_or_repeated_command_changes_no_history(workspace, start):
     assert [bool(treated(workspace, on(day))) for day in range(1, 7)] == [0, 1, 0, 1, 1, 0]
 
 
-def test_a_command_for_now_goes_before_one_that_is_set_for_later(workspace, start):
+def test_a_retry_at_the_very_time_of_a_pause_does_not_undo_it(workspace, start):
     experiment = start()
-    with pytest.raises(SpecError, match="more than a day ahead"):
+    for _ in range(2):
+        experiment.launch("treatment", as_of=on(3))
+        assert experiment.pause(as_of=on(3)).state == "paused"
+    assert not treated(workspace) and len(workspace.read("abnet_runs")) == 3
+
+
+def test_a_date_ahead_delays_no_stop_and_brings_nothing_forward(workspace, start):
+    experiment = start(ends=soon(1))
+    for early in (experiment.retire, experiment.resume, partial(experiment.launch, "treatment")):
+        with pytest.raises(SpecError, match="cannot be set for later"):
+            early(as_of=soon(2))
+    with pytest.raises(SpecError, match="cannot be set for later"):
         experiment.stop(as_of="2072-01-01")
-    experiment.launch("treatment", as_of=soon(2))
-    assert 0 < len(treated(workspace)) < len(treated(workspace, soon(3))) == USERS
-    assert "called off" in experiment.pause().notes[0]
-    assert not treated(workspace, soon(3))
-    experiment.resume()
-    experiment.stop(as_of=soon(2))
-    assert treated(workspace) and not treated(workspace, soon(3))
-    assert experiment.stop().outcome == "stopped" and not treated(workspace)
+    assert treated(workspace)
+    assert experiment.stop(as_of=soon(2)).state == "stopped" and not treated(workspace)
+
+
+def test_a_control_that_is_not_first_is_refused_or_if_frozen_is_what_a_stop_serves(
+    workspace, start, monkeypatch
+):
+    design = HALF | {"arms": ["treatment", "control"]}
+    with pytest.raises(SpecError, match="Put 'control' first"):
+        start(design=design)
+    monkeypatch.setattr("abnet.experiment.enrolment.standing.refuse_misplaced_control", Mock())
+    assert start(design=design).stop().arm == "control" and not treated(workspace)
 
 
 def test_a_pause_holds_the_ramp_and_new_users_wait_in_the_control(workspace, start):

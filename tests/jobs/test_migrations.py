@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
@@ -30,6 +31,7 @@ from abnet.warehouse.protocol import MissingTableError, Verbatim, Warehouse
 from abnet_adapters.generic import as_arrow
 from abnet_adapters.sqlite import SQLite
 from tests.support.formats import KEYS, NAME, load_format
+from tests.support.serving import serving
 from tests.support.workspace import Workspace, moved_users
 
 ADDED = ["window_start", "window_end", "pre_period_start", "pre_period_end", "population"]
@@ -129,6 +131,15 @@ def test_an_old_experiment_is_migrated_extended_and_analyzed(old):
         then.drop(columns="is_latest"),
         check_dtype=False,
     )
+
+
+def test_an_old_run_that_was_dated_far_ahead_is_served_all_the_same(old):
+    old.execute("UPDATE abnet_runs SET as_of = (SELECT max(published_at) FROM abnet_runs)")
+    old.execute("UPDATE abnet_runs SET published_at = (SELECT min(published_at) FROM abnet_runs)")
+    migrate(old)
+    assert set(serving(old).valid_from) == {
+        pd.to_datetime(old.read("abnet_runs").published_at, utc=True).min()
+    }
 
 
 def test_a_death_after_any_statement_loses_nothing(old):

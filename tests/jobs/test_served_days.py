@@ -100,6 +100,22 @@ def test_days_before_a_late_freeze_are_left_out(workspace):
     assert status_of(results, "late_enrolment") == "warn"
 
 
+def test_a_start_that_is_moved_into_the_past_adds_no_days(workspace, start):
+    start(starts=on(12))
+    experiment = Experiment(workspace.spec(**KEYS))
+    experiment.assign(as_of=on(8))
+    live(workspace)
+    assert overall(experiment.analyze().results).estimate == pytest.approx(4 * 8, rel=1e-3)
+
+
+def test_a_stop_that_cuts_every_daily_total_leaves_nothing_to_read(workspace, start):
+    experiment = start()
+    experiment.stop(as_of=on(2, 12))
+    live(workspace, daily=True)
+    with pytest.raises(DataError, match="give finer rows"):
+        experiment.analyze()
+
+
 @pytest.mark.parametrize("end", [Experiment.stop, lambda e, **at: e.launch("treatment", **at)])
 def test_an_early_end_closes_the_window_but_buys_no_narrower_interval(workspace, start, end):
     experiment = start()

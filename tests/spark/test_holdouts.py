@@ -56,6 +56,18 @@ def test_untouched_traffic_is_taken_first_and_the_rest_in_pieces(workspace, new)
     assert users("d", 0.5)[1] == set(map(str, range(USERS))) - running - fresh
 
 
+def test_a_run_for_a_date_before_traffic_was_handed_on_takes_none_of_it(workspace, new):
+    def assigned(name, traffic, moment):
+        experiment = new(name, {"layer": "feed", "traffic": traffic, "cluster": "school"})
+        experiment.assign(as_of=moment)
+        return experiment
+
+    assigned("a", 0.75, on(1)).stop(as_of=on(2, 10))
+    assigned("b", 0.5, on(2, 11))
+    with pytest.raises(SpecError, match="has room for 0,"):
+        assigned("c", 0.25, on(2))
+
+
 @pytest.mark.parametrize("clusters", [{}, {"cluster": "school"}])
 def test_a_holdout_is_kept_out_of_other_clusters_ramps_and_estimates(workspace, new, clusters):
     new("q1", HOLDOUT).assign(as_of=on(1))
@@ -86,8 +98,11 @@ def test_new_users_join_the_holdout_first_whichever_job_runs(workspace, new):
 
 def test_a_holdout_takes_in_users_whom_its_own_source_lacks(workspace, new):
     few = {"query": "SELECT * FROM users WHERE user_id % 10 > 0"}
-    new("q1", HOLDOUT, users=few).assign(as_of=on(1))
-    new("invites", {"holdout": "q1"}).assign(as_of=on(1))
+    (holdout := new("q1", HOLDOUT | {"cluster": "school"}, users=few)).assign(as_of=on(1))
+    ids = {"query": "SELECT user_id FROM users"}
+    new("invites", {"holdout": "q1"}, users=ids).assign(as_of=on(1))
+    with pytest.raises(SpecError, match="is a holdout"):
+        holdout.pause()
     assert workspace.assignments("q1").kind.value_counts()["new"] == USERS // 10
     assert not held(workspace) & set(workspace.assignments().index)
 
@@ -120,7 +135,7 @@ def test_a_layer_keeps_its_holdout_unless_told_otherwise(workspace, new):
         new(name, design | keys).assign(as_of=on(1))
         assert bool(held(workspace) & set(workspace.assignments(name).index)) == (name == "c")
     holdout.stop(as_of=on(2))
-    with pytest.raises(SpecError, match="is stopped, and keeps nobody out"):
+    with pytest.raises(SpecError, match="is stopped or launched, and keeps nobody out"):
         new("d", design | {"holdout": "q1"}).assign(as_of=on(2))
 
 

@@ -53,9 +53,11 @@ def _extend(
         store.runs(Command.ASSIGN, spec.name),
         stored.model_copy(update={"is_holdout": True}),
     )
-    clusters, columns = Clusters.load(store, runs), [*filter(None, [stored.layer.cluster_column])]
-    arrivals = backend.roster(runs).arrivals([], columns, as_of)
-    arrived = place_newcomers(spec, stored.layer, arrivals, len(clusters), trusted=trusted)
+    clusters, layer = Clusters.load(store, runs), stored.layer
+    if layer.cluster_column and not _has_column(backend, layer.cluster_column):
+        layer = layer.model_copy(update={"cluster_column": None})  # As for users with no value.
+    arrivals = backend.roster(runs).arrivals([], [*filter(None, [layer.cluster_column])], as_of)
+    arrived = place_newcomers(spec, layer, arrivals, len(clusters), trusted=trusted)
     if experiment == stored and not len(arrived):
         return
     if stored.community_names:  # They are values of a column that this source need not have.
@@ -69,3 +71,11 @@ def _extend(
     added = add_newcomers(store, changes, schedule, arrived, pinned, None, is_over=is_over)
     summary = f"extended for {follower}; {added:,} users added; phase {len(stored.phases)}"
     publish_record(store, Command.ASSIGN, experiment, summary, changes, date)
+
+
+def _has_column(backend: Backend, name: str) -> bool:
+    users = backend.spec.users
+    if not users.has_source:
+        return False
+    with backend.open(users, [users.id]) as relation:
+        return relation.has(name)

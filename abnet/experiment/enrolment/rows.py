@@ -33,7 +33,8 @@ def add_newcomers(
     if experiment.is_holdout and len(arrived):  # It cannot hold out those who are treated by name.
         for follower in followers(store, experiment.name):
             pinned += stored_pins(store, follower.name)
-    rows = member_rows(arrived.without(pinned), schedule.joining(phases * is_over), names)
+    joining = schedule.joining(after=phases if is_over else 0)
+    rows = member_rows(arrived.without(pinned), joining, names)
     rows = holdout.kept_out_of(rows) if holdout else rows
     # A new user is enrolled in the phase that they arrive in.
     phase = pc.if_else(rows["arm"].is_valid(), pa.scalar(phases, pa.int32()), None)

@@ -8,7 +8,7 @@ from abnet.experiment.enrolment.pins import new_pins, refuse_held_pins, stored_p
 from abnet.experiment.holdouts import Holdout, holdout_for
 from abnet.experiment.layers import LayerPeers, load_peers
 from abnet.experiment.record import ExperimentRecord, find_experiment, require_all_members
-from abnet.experiment.settings import refuse_changes
+from abnet.experiment.settings import refuse_changes, refuse_misplaced_control
 from abnet.experiment.timeline import Timeline
 from abnet.experiment.traffic import advance, reserve
 from abnet.spec.experiment import Spec
@@ -33,6 +33,7 @@ class Standing:
             require_all_members(store, spec.name)
         peers, pins = load_peers(spec, store), stored_pins(store, spec.name)
         if stored is None:
+            refuse_misplaced_control(spec)
             reserve(spec, None, peers.experiments, as_of)
             holdout = holdout_for(spec, store, peers.experiments, as_of)
         else:

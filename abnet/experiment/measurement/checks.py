@@ -13,6 +13,7 @@ from abnet.design.assignment import Assignment
 from abnet.experiment.phases import PhaseWindow, moment_text
 from abnet.experiment.record import ExperimentRecord, member_counts
 from abnet.experiment.settings import FROZEN_OPTIONS, analysis_plan, changed_keys, with_frozen_rule
+from abnet.experiment.timeline import Timeline
 from abnet.graph.ids import TEXT, locate
 from abnet.report.context import dates
 from abnet.sources.times import DAY
@@ -113,12 +114,12 @@ def kept_to_plan(experiment: ExperimentRecord, spec: Spec) -> Iterator[Check]:
 
 
 def late_enrolment(experiment: ExperimentRecord, window: PhaseWindow) -> Iterator[Check]:
-    enrolled = experiment.phases[0].enrolled_at
-    if window.start and Window(window.start, enrolled) in window.gaps:
+    enrolled = Timeline(experiment).first_served
+    if window.start and window.start + DAY < enrolled and (window.start, enrolled) in window.gaps:
         yield Check(
             "late_enrolment",
             "warn",
-            f"The window starts at {moment_text(window.start)}, but users were first assigned at "
+            f"The window starts at {moment_text(window.start)}, but users were first served at "
             f"{moment_text(enrolled)}, so the days between are left out. Set `starts` to when "
             "users first had the feature.",
         )
@@ -127,7 +128,7 @@ def late_enrolment(experiment: ExperimentRecord, window: PhaseWindow) -> Iterato
 def gap_notes(window: PhaseWindow) -> Iterator[str]:
     """Of pauses in the window, and of what cut it short."""
     if inside := _gaps_inside(window):
-        totals = f", so totals are for {window.length / DAY:.3g} days" * all(window.bounds)
+        totals = f", so totals are for at most {window.length / DAY:.3g} days" * all(window.bounds)
         yield (
             f"The arms were not served from {' or from '.join(map(dates, inside))}. Events from "
             f"then are left out{totals}. If the feature changed meanwhile, set `analysis.since` to "
@@ -154,7 +155,8 @@ def segment_notes(estimand: Estimand[Any]) -> Iterator[str]:
 def untimed_in_gaps(window: PhaseWindow, untimed: Sequence[str]) -> Iterator[Check]:
     """Outcomes with no time cannot be kept to when the arms were served."""
     cut = [gap for gap in window.gaps if gap.start == window.end]
-    if untimed and (gaps := [*_gaps_inside(window), *cut]):
+    paused = [gap for gap in _gaps_inside(window) if gap.start != window.start]
+    if untimed and (gaps := [*paused, *cut]):
         assert gaps[0].start is not None
         yield Check(
             "served_days",
