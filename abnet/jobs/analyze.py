@@ -146,7 +146,7 @@ def _analyze(
     is_current = (as_of is None and phase is None) or has_latest_data(
         spec, store, window, is_one_phase=phase is not None
     )
-    _publish(store, analyzed, as_of, Command.ANALYZE if is_current else Command.REANALYZE)
+    _publish(spec, store, analyzed, as_of, Command.ANALYZE if is_current else Command.REANALYZE)
     return analyzed
 
 
@@ -185,7 +185,9 @@ def _rendered(analyzed: Analyzed, path: Path) -> str:
     return results_html(analyzed.results, analyzed.context)
 
 
-def _publish(store: Store, analyzed: Analyzed, as_of: datetime | None, command: str) -> None:
+def _publish(
+    spec: Spec, store: Store, analyzed: Analyzed, as_of: datetime | None, command: str
+) -> None:
     analyzed = replace(analyzed, results=analyzed.results.without_ids())
     results, phase = analyzed.results, analyzed.period.phase
     look = "interim" if results.interim else "final"
@@ -194,6 +196,12 @@ def _publish(store: Store, analyzed: Analyzed, as_of: datetime | None, command: 
     summary += f"; {results.decision.action}"
     left_out = "results", "report", *BREAKDOWNS
     details = {key: value for key, value in analyzed.summary().items() if key not in left_out}
+    details |= {
+        "goal": results.estimand.goal.name,
+        "extrapolated": results.extrapolated,
+        "owner": spec.owner,
+        "description": spec.description,
+    }
     rows = result_rows(store.tables, results, phase, analyzed.context.communities)
     store.publish(command, analyzed.experiment, summary, details, rows, as_of=as_of)
 

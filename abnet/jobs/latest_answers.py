@@ -61,9 +61,9 @@ def answer_of(
 def _first_metric(
     details: Mapping[str, Any], stored: Sequence[str], experiment: ExperimentRecord | None
 ) -> str | None:
-    """Stored rows have no order, and not every run lists its metrics."""
+    """Stored rows have no order, and not every run names its goal."""
     ranked = [
-        *details.get("metrics", ()),
+        details.get("goal"),
         *(experiment.plan.metrics if experiment else ()),
         *(test["metric"] for test in details.get("tests", ())),
         *stored,
