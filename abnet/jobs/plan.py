@@ -1,5 +1,6 @@
 """`abnet plan`: compare designs, and keep the recommended one for `assign`. Nobody is assigned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ from abnet.analysis.estimand import Window
 from abnet.backends.local.freeze import layer_clusters
 from abnet.design.affinity import require_eligible_friends
 from abnet.experiment.designing.activity import RecentActivity
+from abnet.experiment.designing.guardrails import GuardrailPower, guardrail_notes, size_guardrails
 from abnet.experiment.designing.inputs import (
     communities_of,
     community_changes,
@@ -40,11 +42,13 @@ class Planned:
     plan: Plan
     context: Context
     report: Path | None
+    guardrails: Sequence[GuardrailPower] = ()
 
     def summary(self) -> dict[str, Any]:
         found = self.plan.summary()
         notes = [*self.context.notes, *found["notes"]]
-        return {"experiment": self.experiment, **found, "notes": notes, "report": self.report}
+        found |= {"guardrails": self.guardrails, "notes": notes, "report": self.report}
+        return {"experiment": self.experiment, **found}
 
 
 def plan(spec: Spec, *, report: str | Path | None = None) -> Planned:
@@ -97,6 +101,12 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         importance=lcanr["importance"] if lcanr else None,
         **arguments | options.model_dump(exclude_unset=True),
     )
+    days, look = found.answer.days, arguments["look"]
+    if look and days:
+        look = look.model_copy(update={"day": days, "days": look.days and max(look.days, days)})
+    question = arguments | {"days": days, "look": look}
+    guardrails = size_guardrails(spec, store.warehouse, found.design, question)
+    notes = [*guardrail_notes(guardrails, spec.plan.power), *notes]
     if standing.stored:
         notes.append(
             "The experiment is already assigned, and this plan does not change its design."
@@ -120,7 +130,7 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         planned=Window(spec.starts, spec.ends),
         is_untimed=not has_events,
     )
-    return Planned(spec.name, found, context, report)
+    return Planned(spec.name, found, context, report, guardrails)
 
 
 def _rendered(planned: Planned, path: Path) -> str:

@@ -147,3 +147,15 @@ def test_weeks_show_a_novelty_wearing_off(workspace, design):
     days = (goal.window_end - goal.window_start).dt.days
     assert days.groupby(goal.week).sum().to_dict() == {1: 7, 2: 7}
     assert goal.estimate.to_numpy() == pytest.approx(2 * days * (goal.week == 1), abs=0.6)
+
+
+def test_the_plan_gives_the_margin_that_an_analysis_can_then_show(workspace):
+    Experiment(workspace.spec(**KEYS | {"name": "earlier"})).assign(as_of=on(1))
+    live(workspace, gain=lambda day: 0.0)
+    metrics = [GOAL, CRASHES | {"guardrail": 0.02}, {"name": "other", "value": "n"}]
+    keys = KEYS | {"metrics": metrics, "starts": on(17), "ends": on(24)}
+    planned = Experiment(workspace.spec(**keys)).plan()
+    (sized,) = planned.guardrails
+    # Two arms of 1,000 users, with 7 crashes each, give the lift a standard error of 1.7%.
+    assert 0.1 < sized.power < 0.3 and 2.8 * 0.015 < sized.smallest_margin < 2.8 * 0.025
+    assert "widen it" in planned.summary()["notes"][0]
