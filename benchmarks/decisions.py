@@ -3,7 +3,8 @@
     python -m benchmarks.decisions [--draws 40] [--experiments 25] [--harm-draws 20]
 
 Activity is skewed, and half of each lift comes through friends. An experiment ends at its first
-`launch` or `stop`. Those of one draw share an assignment, and have outcomes of their own.
+`launch` or `stop`. Those of one draw share an assignment, and with no effect one's guardrail is the
+next one's goal.
 """
 
 import argparse
@@ -25,10 +26,6 @@ from abnet.design.design import Design
 from benchmarks.targets import Target, show
 
 DAYS, MARGIN, GAIN = 14, 0.02, 0.3
-METRICS = {"flat": 0.0, "gains": GAIN, "unharmed": 0.0, "at margin": MARGIN}
-"""Each one's lift."""
-CASES = {"nothing": ("flat", "unharmed"), "margin": ("gains", "at margin")}
-"""The goal and the guardrail."""
 CRASHES = 0.02
 """A user's on an average day."""
 
@@ -61,24 +58,28 @@ def endings(design: Design, draw: int, experiments: int) -> Counter[tuple[str, s
     assignment, random = design.assign(salt=f"decisions {draw}"), np.random.default_rng(draw)
     treated = 1.0 * (assignment.arm == 1)
     dose = (treated + design.graph.friends_mean(treated)) / 2
-    columns = {
-        f"{name} {number}": counts(random, 1.0, lift * dose, DAYS)
-        for number in range(experiments)
-        for name, lift in METRICS.items()
-    }
+    lifts = {"gains": GAIN} | {f"flat {number}": 0.0 for number in range(experiments)}
+    lifts |= {f"at margin {number}": MARGIN for number in range(experiments)}
+    columns = {name: counts(random, 1.0, lift * dose, DAYS) for name, lift in lifts.items()}
+    flat = [metric(f"flat {number}", MARGIN) for number in range(experiments)]
     running = {
-        (case, number): (metric(f"{goal} {number}"), metric(f"{guarded} {number}", MARGIN))
+        ("nothing", number): (flat[number - 1], flat[number]) for number in range(experiments)
+    }
+    running |= {
+        ("margin", number): (metric("gains"), metric(f"at margin {number}", MARGIN))
         for number in range(experiments)
-        for case, (goal, guarded) in CASES.items()
     }
     found: Counter[tuple[str, str]] = Counter()
     for day in range(1, DAYS + 1):
         request = AnalysisRequest(AnalysisOptions(permutations=0), abnet.Look(day=day, days=DAYS))
-        estimand = Estimand(tuple(each for pair in running.values() for each in pair))
+        estimand = Estimand(
+            tuple(dict.fromkeys(each for pair in running.values() for each in pair))
+        )
         solved = solve(assignment, frame_on(day, assignment, columns), estimand, request)
         results = solved.results()
+        results = replace(results, effects=results.effects.query("is_primary and community.isna()"))
         for key, pair in list(running.items()):
-            guardrails = guardrail_frame(solved.tables, solved.effects[0], pair)
+            guardrails = guardrail_frame(solved.tables, solved.effects[0], pair[1:])
             action = decide(replace(results, estimand=Estimand(pair), guardrails=guardrails)).action
             if action != "continue":
                 found[key[0], action] += 1
