@@ -175,6 +175,10 @@ def _days_needed(results: Results, arm: _Arm, arm_count: int) -> int | None:
 def _outlook(results: Results, more: int | None) -> list[str]:
     if (look := results.look) is None:
         return []
+    estimand = results.estimand
+    if more is None and {estimand.goal.name, *results.guardrails.metric} & {*estimand.unmeasured}:
+        waiting = dict.fromkeys(results.guardrails.metric).keys() - {estimand.goal.name}
+        return [why for name, why in estimand.unmeasured.items() if name in waiting]
     if more is None:
         return ["If the estimates hold, even a year more would not settle it."]
     wait = f"at least {more} more day{'s' * (more != 1)}"

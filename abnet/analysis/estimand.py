@@ -74,6 +74,10 @@ class Estimand(Generic[M]):
     """Columns of the users that were stored before the arms could change them."""
     decided_by: tuple[str, ...] = ()
     """The goal and then the guardrails of a frozen rule, if `metrics` may have changed since."""
+    counted: Mapping[str, str] = field(default_factory=dict)
+    """For each metric with a window from its users' entry, the column that says who counts."""
+    unmeasured: Mapping[str, str] = field(default_factory=dict)
+    """For those of them that can have no estimate, why."""
     planned_end: datetime | None = None
     """When the experiment is to end, which an early look's `window` falls short of."""
 

@@ -24,9 +24,10 @@ from abnet.analysis.inference.weights import best_weights, working_covariance
 from abnet.analysis.results import PHASE_COLUMNS, Results, stack_frames
 from abnet.analysis.solution import Solution
 
-Scaling = Literal["total", "rate", "fixed"]
+Scaling = Literal["total", "rate", "fixed", "entry"]
 """What more days do to a metric. A total grows in proportion to them, and a rate stays as it is.
-One that is fixed to its window, such as having done something at all, changes in an unknown way."""
+One that is fixed to its window, such as having done something at all, changes in an unknown way.
+One with a window from entry is of other users in each phase: those who entered in it."""
 
 
 class Days(NamedTuple):
@@ -93,6 +94,8 @@ class _MetricRamp:
     """(K,) turns a phase's figures into those."""
     covariance: np.ndarray
     """(K, K) from which the weights follow."""
+    has_own_users: bool = False
+    """Whether no user is in two phases, which then count by their users."""
     _solved: dict[bytes, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -105,6 +108,12 @@ class _MetricRamp:
         counted: Days,
     ) -> "_MetricRamp":
         measured = [number for number, each in ramp.items() if name in each.effects[0]]
+        if scaling == "entry":
+            phases = [ramp[number] for number in measured]
+            sizes = np.array([max(each.effects[0][name].overall.users, 1) for each in phases])
+            return cls(
+                name, measured, phases, window, np.ones(len(sizes)), np.diag(1 / sizes), True
+            )
         # Weekly rows have none in a short phase. With none in any, the load's check fails.
         numbers = np.array([number for number in measured if counted.by_phase[number]] or measured)
         days = np.array([counted.by_phase[number] or 1.0 for number in numbers])
@@ -129,7 +138,7 @@ class _MetricRamp:
 
     def effects(self, grouping: int) -> MetricEffects:
         found = [phase.effects[grouping][self.name] for phase in self.phases]
-        combined = MetricEffects()
+        combined = MetricEffects(unmeasured=found[-1].unmeasured)
         combined.overall = self._scope(found, None, combined)
         for group in sorted({group for each in found for group in each.groups}):
             combined.groups[group] = self._scope(found, group, combined)
@@ -196,6 +205,9 @@ class _MetricRamp:
                 picked = {k: each[place] for k, each in enumerate(own) if each}
                 estimates.setdefault(name, []).append(self._sum(weights, picked.__getitem__))
         widest = max(scopes, key=lambda scope: (bool(scope.estimates), scope.users))
+        if self.has_own_users and estimates:
+            used = [scope for scope in scopes if scope.estimates]
+            widest = replace(widest, users=sum(scope.users for scope in used))
         return replace(widest, estimates=estimates)
 
     def _comparable(

@@ -135,7 +135,11 @@ def solve_tasks(
                 _drop_errors(found[number][metric], keep_global=len(study.arms) > 2 and not number)
 
     def effects(metrics: Iterable[Metric], grouping: int = 0) -> Effects:
-        return {metric.name: found[grouping].get(metric, MetricEffects()) for metric in metrics}
+        return {
+            metric.name: found[grouping].get(metric)
+            or MetricEffects(unmeasured=estimand.unmeasured.get(metric.name))
+            for metric in metrics
+        }
 
     tables = _tables(assignment, study, request)
     main = [effects(estimand.metrics, number) for number in range(len(found))]

@@ -86,7 +86,9 @@ def prepare(
     questions = [(number, metrics) for number in range(len(groups))] + [(0, later)] * bool(later)
 
     def measure() -> list[tuple[list[Measured], Traits, list[str]]]:
-        table = OutcomeTable.read(assignment, outcomes, user_id, metrics + later, covariates)
+        table = OutcomeTable.read(
+            assignment, outcomes, user_id, metrics + later, covariates, estimand.counted
+        )
         table.among = among
         jobs = (partial(_measure, table, groups[k], asked, covariates) for k, asked in questions)
         found = everyone.together(*jobs)
@@ -118,7 +120,9 @@ def prepare(
         (number, panel)
         for (number, _), (measured, traits, _) in zip(questions, measurements, strict=True)
         if arms[1:]
-        for alike in sharing_users(measured, everyone)
+        for alike in sharing_users(
+            [each for each in measured if each.metric.name not in estimand.unmeasured], everyone
+        )
         for panel in build_panels(
             alike, traits.matrix.T, influence, compared, groups[number], groups[0]
         )

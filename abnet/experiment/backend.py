@@ -127,8 +127,14 @@ class Cohort(ABC):
         """Read those of these columns that the users' source has. Returns all that are held."""
 
     @abstractmethod
+    def inspect(self, outcomes: Outcomes, work: Callable[[Assignment, Outcomes], Result]) -> Result:
+        """`work` on the users, whole or in shards, and on the outcomes with their rows."""
+
     def ask(self, log: Outcomes, work: Callable[[Assignment, np.ndarray], Result]) -> Result:
-        """`work` on the users, whole or in shards, and on the mask of who `is_logged`."""
+        """`work` on the users, and on the mask of who `is_logged`."""
+        return self.inspect(
+            log, lambda users, own: work(users, own.is_logged(users.graph.user_ids))
+        )
 
     @abstractmethod
     def solve(

@@ -61,11 +61,19 @@ def publish_totals(spec: Spec, store: Store, as_of: datetime | None, phase: int 
     notes = ["There are no metric rows: the phase has not begun, or the spec has no `metrics`."]
     earlier = store.runs(Command.EXPORT, spec.name)
     # Unlike an analysis, an export may be early.
-    if spec.metrics and has_begun(spec, starts[phase - 1], now):
+    metrics = tuple(metric for metric in spec.metrics if not metric.window)
+    left_out = [
+        f"{metric.name!r} is left out: its `window` counts from each user's entry, not by phase."
+        for metric in spec.metrics
+        if metric.window
+    ]
+    if left_out and not metrics:
+        notes = []
+    if metrics and has_begun(spec, starts[phase - 1], now):
         window = window_of(spec, experiment, phase, as_of)
         try:
             outcomes = OutcomeReader.of(spec, store.warehouse).read(
-                Estimand(spec.metrics, window.bounds, gaps=window.gaps)
+                Estimand(metrics, window.bounds, gaps=window.gaps)
             )
         except MissingTableError as error:
             if earlier and store.details(earlier[-1])["metrics"]:
@@ -85,7 +93,7 @@ def publish_totals(spec: Spec, store: Store, as_of: datetime | None, phase: int 
     if replaced := [run.run_id for run in earlier]:
         totals = store.tables.totals
         store.warehouse.execute(totals.delete().where(totals.c.run_id.in_(replaced)))
-    return Totals(len(parts[0]), start, tuple(health), tuple(notes))
+    return Totals(len(parts[0]), start, tuple(health), (*notes, *left_out))
 
 
 def create_views(store: Store, platform: str, experiment: str) -> dict[str, str]:

@@ -80,7 +80,7 @@ class HistoryBins:
         near, far = np.transpose(BINS)
         shares = np.array([0.5 ** (near / days) - 0.5 ** (far / days) for days in HALF_LIVES])
         weights = list(HALF_LIVES.values()) @ (shares / shares.sum(axis=1, keepdims=True))
-        if measure.metric.aggregate != "any":  # Which does not grow with a bin's length.
+        if measure.how not in ("any", "funnel"):  # Which do not grow with a bin's length.
             weights /= far - near
         terms = [(number == n, as_double(w) * sa.func.abs(total)) for n, w in enumerate(weights)]
         parts = (sa.func.sum(sa.case(*terms[first::2]), type_=sa.Double) for first in range(2))

@@ -30,13 +30,33 @@ class Measure:
     def before_key(self) -> str:
         return self.metric.inputs[self.key]
 
+    @property
+    def how(self) -> str:
+        return "funnel" if self.metric.funnel else self.metric.aggregate or "sum"
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        """Of a funnel, up to the one that this column is of."""
+        funnel = self.metric.funnel or ()
+        return funnel and funnel[: int(getattr(self.metric, self.key) or len(funnel))]
+
+    def has_step(self, relation: Relation, step: str, when: Expression) -> Expression:
+        """1 if a row that meets `when` is of this step, and else NULL."""
+        tests = map(relation.condition, filter(None, [step, self.metric.where]))
+        return sa.func.max(sa.case((sa.and_(when, *tests), 1)), type_=sa.BigInteger)
+
     def name_for(self, key: str) -> str:
         """The column of `Outcomes.table` for `key` or `before_key`."""
         return f"{self.metric.name} ({key.replace('_', ' ')})"
 
     def aggregate(self, relation: Relation, when: Expression) -> Expression:
-        """The user's value over the rows that meet `when`; NULL if none does."""
-        how = self.metric.aggregate or "sum"
+        """The user's value over the rows that meet `when`; NULL if none does.
+
+        For a funnel it is only whether they took the last step, which serves as its history.
+        """
+        if self.steps:
+            return self.has_step(relation, self.steps[-1], when)
+        how = self.how
         if self.metric.where:
             when = sa.and_(when, relation.condition(self.metric.where))
         if how == "sum":
@@ -89,7 +109,12 @@ def automatic_measures(metrics: Sequence[SpecMetric]) -> list[Measure]:
 
 def wants_events(metric: SpecMetric) -> bool:
     """Whether the metric takes its rows for events, even if they have no time."""
-    return bool(metric.aggregate) or is_of_events(metric)
+    return bool(metric.aggregate) or is_of_events(metric) or needs_times(metric)
+
+
+def needs_times(metric: SpecMetric) -> bool:
+    """Whether a user's value depends on when their events were, and so comes from a `Listing`."""
+    return bool(metric.window or metric.funnel)
 
 
 def is_timed(relation: Relation, time: str | None, metrics: list[SpecMetric]) -> bool:

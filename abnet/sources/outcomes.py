@@ -1,24 +1,28 @@
 """The outcomes that an estimand asked for, and the table of them that an analysis takes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abnet.analysis.estimand import Estimand
+from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.health.account import no_match
 from abnet.analysis.health.ledger import RowSource
 from abnet.analysis.metrics import Metric, before_columns
 from abnet.analysis.prepare.events import gather_events
+from abnet.design.assignment import Assignment
 from abnet.errors import DataError
 from abnet.graph.ids import as_text, locate
 from abnet.graph.users import UserRows, read_user_rows
+from abnet.sources.entry import NEVER, Cadence, WindowStatus, as_micros
 from abnet.sources.history import bins_by_user
+from abnet.sources.listings import Listing
 from abnet.sources.measures import USER_ID
 from abnet.sources.spans import Span
+from abnet.spec.experiment import EntryWindow
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,13 @@ class Part:
     """If so, its rows are an id, a value and a count, of events that another part accounts for."""
     bins: int = 0
     """If any, its rows are an id, a bin of history and totals, and `names` has each bin's."""
+    listing: Listing | None = None
+    """If there is one, its rows are an id, a time and totals, and users' values follow from it."""
 
     @property
     def is_counted(self) -> bool:
         """Whether it ends with the source's counts of rows."""
-        return not (self.is_histogram or self.bins)
+        return not (self.is_histogram or self.bins or self.listing)
 
     def by_user(self) -> UserRows:
         if self.bins:
@@ -53,6 +59,10 @@ class Part:
         if self.source.is_events:
             _refuse_nan(found, self.source.name)
         return found
+
+    def users_among(self, user_ids: pa.Array) -> np.ndarray:
+        """Each row's user, or -1."""
+        return locate(self._ids, user_ids)
 
     def counted(self) -> pa.Table:
         counts = self.rows.columns[len(self.names) :]
@@ -73,21 +83,69 @@ class Outcomes:
     zero_if_absent: list[str]
     untimed: list[str]
     """The metrics whose rows have no time, and so cannot be kept to a window."""
+    windows: dict[str, tuple[EntryWindow, Cadence]] = field(default_factory=dict)
+    """For each metric that has one from its users' entry."""
+    served: Window = field(default_factory=Window)
+    """The days within which such a window must lie, but for the estimand's gaps."""
+    by_cluster: np.ndarray | None = None
+    """When each cluster was first served, if those metrics need it."""
+    is_entry_logged: bool = False
+    """Whether users enter later, at their first row in the last of the parts."""
+    entered_between: tuple[int, int] = -NEVER, NEVER
+    """The entries that count."""
 
     def with_rows(self, tables: Iterable[Any]) -> "Outcomes":
         pairs = zip(self.parts, tables, strict=True)
         return replace(self, parts=[replace(part, rows=rows) for part, rows in pairs])
 
-    def table(self, user_ids: pa.Array) -> pa.Table:
+    def of_users(
+        self, assignment: Assignment, log: "Outcomes | None" = None
+    ) -> tuple[pa.Table, np.ndarray | None]:
+        """The table of an assignment's users, and with an exposure log, who of them is in it."""
+        ids = assignment.graph.user_ids
+        among = log.is_logged(ids) if log else None
+        if not self.windows:
+            return self.table(ids), among
+        entered = self.entries(assignment)
+        if among is not None and not self.is_entry_logged:
+            entered = np.where(among, entered, NEVER)
+        return self.table(ids, entered, entered_only=False), among
+
+    def entries(self, assignment: Assignment) -> np.ndarray:
+        """(N,) when each user entered, or `NEVER`."""
+        assert self.by_cluster is not None
+        entered = np.append(self.by_cluster, NEVER)[assignment.cluster]
+        if self.is_entry_logged:
+            log = self.parts[-1]
+            assert log.listing is not None
+            user, moment = log.users_among(assignment.graph.user_ids), log.listing.moments(log.rows)
+            is_served = (user >= 0) & (moment >= entered[user])
+            first = np.full(len(entered), NEVER)
+            np.minimum.at(first, user[is_served], moment[is_served] - log.listing.cadence.lead)
+            entered = np.maximum(entered, first)
+        start, end = self.entered_between
+        return np.where((start <= entered) & (entered < end), entered, NEVER)
+
+    def window_status(self, metric: str, entered: np.ndarray) -> np.ndarray:
+        window, cadence = self.windows[metric]
+        return cadence.status(window, entered, self.served, self.estimand.gaps)
+
+    def table(
+        self, user_ids: pa.Array, entered: np.ndarray | None = None, *, entered_only: bool = True
+    ) -> pa.Table:
         """`user_id` and the metrics' columns, for those of these users who have a row.
 
         With events all do: having none is an outcome, and must not decide whether a user has a
-        pre-period value.
+        pre-period value. By default all have `entered` at the window's start. With `entered_only`,
+        no listed event from before a user's entry counts, even in a metric with no window.
         """
-        found = [part.by_user() for part in self.parts]
+        if entered is None:
+            entered = np.full(len(user_ids), as_micros(self.served.start, -NEVER))
+        totalled = [part for part in self.parts if not part.listing]
+        found = [part.by_user() for part in totalled]
         positions = [locate(user_ids, rows.ids) for rows in found]
         has_row = np.full(len(user_ids), any(part.source.is_events for part in self.parts))
-        for part, rows, where in zip(self.parts, found, positions, strict=True):
+        for part, rows, where in zip(totalled, found, positions, strict=True):
             if len(rows.ids) and not part.bins and (where < 0).all():
                 raise no_match(part.source.name, rows.ids[0].as_py(), user_ids[0].as_py())
             has_row |= where >= 0
@@ -95,6 +153,13 @@ class Outcomes:
         for rows, where in zip(found, positions, strict=True):
             taken = rows.columns.take(pa.array(where[has_row], mask=where[has_row] < 0))
             columns.update(zip(taken.column_names, taken.columns, strict=True))
+        for part in self.parts:
+            if part.listing and part.listing.columns:
+                user = part.users_among(user_ids)
+                columns |= part.listing.values(part.rows, user, entered, entered_only=entered_only)
+        for name, column in self.estimand.counted.items():
+            is_closed = self.window_status(name, entered) == WindowStatus.CLOSED
+            columns[column] = pa.array(is_closed)
         return pa.table(
             columns | {name: columns[name].fill_null(0) for name in self.zero_if_absent}
         )

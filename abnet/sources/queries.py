@@ -20,8 +20,10 @@ from abnet.sources.counts import (
     require_row_per_user,
     row_counts,
 )
+from abnet.sources.entry import Cadence
 from abnet.sources.histograms import histogram_by_user
 from abnet.sources.history import HistoryBins
+from abnet.sources.listings import Lister
 from abnet.sources.measures import (
     USER_ID,
     Measure,
@@ -29,6 +31,7 @@ from abnet.sources.measures import (
     group_by_source,
     is_timed,
     measures_of,
+    needs_times,
     wants_events,
 )
 from abnet.sources.outcomes import Outcomes, Part
@@ -37,6 +40,7 @@ from abnet.sources.spans import Span, measure_span
 from abnet.sources.times import DAY, Clock, Grid, grid_of, open_clock
 from abnet.spec.experiment import (
     SPEC_METRICS,
+    EntryWindow,
     ExposuresSource,
     OptionalSource,
     OutcomesSource,
@@ -60,6 +64,9 @@ class OutcomeReader:
     open: Opener
     utc_offset: timedelta = timedelta()
     stage: Stage = Relation.read
+    entries: tuple[datetime, ...] | None = None
+    """All the moments at which users entered; by default the window's start. With none, each
+    user may have their own."""
 
     @classmethod
     def of(cls, spec: Spec, warehouse: Warehouse, source: OutcomesSource | None = None) -> Self:
@@ -112,6 +119,18 @@ class OutcomeReader:
         asked = Estimand((SPEC_METRICS["mean"](**keys),), window, gaps=gaps)
         return replace(self, source=log).read(asked)
 
+    def read_first_rows(
+        self, log: ExposuresSource, window: Window, gaps: tuple[Window, ...], steps: list[datetime]
+    ) -> Part:
+        """When each user first occurs in a timed log, before and after each of a ramp's `steps`."""
+        with self.open(log, [log.id]) as relation:
+            clock = open_clock(relation, str(log.time), window.start, self.utc_offset)
+            user = grouped_id(relation, log.id)
+            lister = Lister.of(relation, user, replace(clock, gaps=gaps), self.utc_offset)
+            listing, query = lister.first_rows(log.where, window, steps)
+            rows = self.stage(relation, query)
+        return Part(RowSource(relation.label, True), [USER_ID], rows, listing=listing)
+
 
 class _Queries:
     def __init__(self, reader: OutcomeReader, estimand: Estimand[SpecMetric]) -> None:
@@ -125,19 +144,58 @@ class _Queries:
         """For each metric and period, the fields that point it at the parts' columns."""
         self.history: dict[tuple[str, str], list[str]] = {}
         """For each metric and `before` field that events fill, the pre-period and the bins."""
+        self.windows: dict[str, tuple[EntryWindow, Cadence]] = {}
 
     def add(
         self, relation: Relation, user_id: str, time: str | None, metrics: list[SpecMetric]
     ) -> None:
         if clock := self.reader.clock(relation, time, metrics, self.estimand):
             self._add_events(relation, user_id, clock, metrics)
+            if listed := [*filter(needs_times, metrics)]:
+                self.add_listings(relation, user_id, clock, listed)
             return
+        for metric in filter(needs_times, metrics):
+            raise SpecError(
+                f"Metric {metric.name!r} has a `{'window' if metric.window else 'funnel'}`, which "
+                f"needs events with times. Name the `time` column of {relation.label}."
+            )
         self.untimed += [metric.name for metric in metrics]
         if aggregated := [metric for metric in metrics if wants_events(metric)]:
             self._add_events(relation, user_id, None, aggregated)
         per_user = [metric for metric in metrics if not wants_events(metric)]
         for where in dict.fromkeys(metric.where for metric in per_user):
             self._add_users(relation, user_id, where, [m for m in per_user if m.where == where])
+
+    def add_listings(
+        self,
+        relation: Relation,
+        user_id: str,
+        clock: Clock,
+        metrics: list[SpecMetric],
+        *where: Expression,
+    ) -> None:
+        window, periods, reader = self.estimand.window, self.estimand.periods, self.reader
+        lister = Lister.of(relation, grouped_id(relation, user_id), clock, reader.utc_offset)
+        wanted: dict[str, tuple[Measure, Window]] = {}
+        for metric in metrics:
+            days = {_WINDOW: window}
+            days |= {k: each.window for k, each in enumerate(periods, 1) if metric in each.metrics}
+            own = {
+                self._name(measure, measure.key, number): (measure, days[number])
+                for measure in measures_of(metric)
+                for number in days
+            }
+            wanted |= own
+            self.fields[metric.name, _WINDOW]["missing"] = metric.missing or "zero"
+            self.zero_if_absent += own if metric.missing != "drop" else []
+            if metric.window:
+                self.windows[metric.name] = metric.window, lister.cadence
+        entries = [*filter(None, [window.start])] if reader.entries is None else reader.entries
+        for listing, query in lister.listings(wanted, window, entries):
+            rows = reader.stage(relation, query.where(*where))
+            self.parts.append(
+                Part(RowSource(relation.label, True), [USER_ID], rows, listing=listing)
+            )
 
     def outcomes(self) -> Outcomes:
         def pointed(metrics: Iterable[SpecMetric], number: int) -> tuple[Metric, ...]:
@@ -160,8 +218,10 @@ class _Queries:
             metrics=pointed(estimand.metrics, _WINDOW),
             pre_period=self.pre_period,
             periods=tuple(period for period in periods if period.metrics),
+            counted={name: f"{name} (is counted)" for name in self.windows},
         )
-        return Outcomes(estimand, self.parts, self.spans, self.zero_if_absent, self.untimed)
+        found = self.parts, self.spans, self.zero_if_absent, self.untimed, self.windows
+        return Outcomes(estimand, *found, served=estimand.window)
 
     def _name(self, measure: Measure, key: str, number: int = _WINDOW) -> str:
         name = measure.name_for(key) + f" in period {number}" * (number != _WINDOW)
@@ -263,7 +323,7 @@ class _Queries:
     ) -> dict[str, Expression]:
         """A metric's columns in the window, in each period that asks for it, and before."""
         self.fields[metric.name, _WINDOW]["missing"] = metric.missing or "zero"
-        windows = self._windows(clock, metric, during)
+        windows = {} if needs_times(metric) else self._windows(clock, metric, during)
         columns = {
             self._name(measure, measure.key, number): measure.aggregate(relation, when)
             for measure in measures_of(metric)

@@ -76,6 +76,11 @@ def _as_duration(value: Any) -> timedelta:
     return value
 
 
+def _as_delay(value: Any) -> timedelta:
+    is_none = value == timedelta() or re.fullmatch(r"0+( *(hour|day|week)s?)?", str(value).strip())
+    return timedelta() if is_none else _as_duration(value)
+
+
 def _beside_spec(path: Path, info: ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path.cwd()) / path.expanduser()
 
@@ -83,11 +88,9 @@ def _beside_spec(path: Path, info: ValidationInfo) -> Path:
 Moment = Annotated[
     datetime, BeforeValidator(as_moment, json_schema_input_type=str), AfterValidator(_in_range)
 ]
-Duration = Annotated[
-    timedelta,
-    BeforeValidator(_as_duration, json_schema_input_type=str),
-    PlainSerializer(lambda length: f"{length / _UNITS['day']:.12g} days", when_used="json"),
-]
+_IN_DAYS = PlainSerializer(lambda length: f"{length / _UNITS['day']:.12g} days", when_used="json")
+Duration = Annotated[timedelta, BeforeValidator(_as_duration, json_schema_input_type=str), _IN_DAYS]
+Delay = Annotated[timedelta, BeforeValidator(_as_delay, json_schema_input_type=str), _IN_DAYS]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -188,6 +191,21 @@ class ExposuresSource(OutcomesSource):
     """A SQL condition on the rows, such as the experiment's name in a shared log."""
 
 
+class EntryWindow(Options):
+    """The time in which a user's events count, from when that user entered the experiment."""
+
+    start: Delay = Field(timedelta(), alias="from")
+    """How long after their entry it opens, such as `7 days`; by default at once."""
+    end: Duration = Field(alias="to")
+    """How long after their entry it closes. That moment no longer counts."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.start >= self.end:
+            raise ValueError("`to` must be after `from`: day 7 is {from: 7 days, to: 8 days}")
+        return self
+
+
 class MetricRows(OptionalSource):
     """The rows behind a metric: by default those of `outcomes`."""
 
@@ -199,6 +217,11 @@ class MetricRows(OptionalSource):
     """A SQL condition on the rows."""
     aggregate: Literal["sum", "count", "any", "distinct"] | None = None
     """How a user's rows become one value; for events, by default their sum."""
+    window: EntryWindow | None = None
+    """Count events only this long after each user's entry, and only users for whom it is over."""
+    funnel: tuple[Annotated[str, Field(min_length=1)], ...] | None = Field(None, max_length=20)
+    """SQL conditions on the events, one for each step. The metric is the share of all users who
+    take them in order. `value`, or `numerator` and `denominator`, may name steps by number."""
 
 
 class SpecMetric(Metric, MetricRows):
@@ -208,6 +231,26 @@ class SpecMetric(Metric, MetricRows):
             raise ValueError(
                 "give `of: events` for single events or `aggregate` for users' totals, not both"
             )
+        if is_of_events(self) and self.window:
+            raise ValueError("a quantile `of: events` takes no `window`; one of users' totals does")
+        return self
+
+    @model_validator(mode="after")
+    def _check_funnel(self) -> Self:
+        if self.funnel is None:
+            return self
+        if len(self.funnel) < 2 or len(set(self.funnel)) < len(self.funnel):
+            raise ValueError("funnel: give two or more steps, each with a different condition")
+        for key in ("aggregate", "quantile", "winsorize", "winsorize_low", "missing"):
+            if getattr(self, key, None) not in (None, "any", "zero"):
+                raise ValueError(f"leave out `{key}`: each user completes a `funnel` or does not")
+        numbers = [str(number) for number in range(1, len(self.funnel) + 1)]
+        steps = [getattr(self, key) or numbers[-1] for key in self.inputs]
+        for key, step in zip(self.inputs, steps, strict=True):
+            if step not in numbers:
+                raise ValueError(f"{key}: in a `funnel`, a step's number from 1 to {numbers[-1]}")
+        if any(int(later) <= int(earlier) for later, earlier in pairwise(steps)):
+            raise ValueError("in a `funnel`, `numerator` must be a later step than `denominator`")
         return self
 
     def without_rows(self, **changes: Any) -> Metric:

@@ -76,6 +76,8 @@ class MetricEffects:
     """By group and treatment: the regression's effect, and the variance that is the group's own."""
     withheld: Withheld = field(default_factory=dict)
     """Estimates that are not to be reported, whichever estimator made them."""
+    unmeasured: str | None = None
+    """Why the metric has no users, if that was known beforehand."""
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,8 @@ class ResultTables:
             or Scope(int(grouping.users[group]), note=grouping.unreported.get(group, TOO_FEW))
             for group in grouping.names
         }
+        if effects.unmeasured:
+            scopes = dict.fromkeys(scopes, Scope(note=effects.unmeasured))
         place, pooled = self.arms[arm], {}
         if place is not None:
             groups, estimates, variance = comparable(effects, arm, place)

@@ -66,6 +66,8 @@ class OutcomeTable:
     notes: list[str] = field(default_factory=list)
     among: np.ndarray | None = None
     """(N,) the users to measure, if not all."""
+    counted: Mapping[str, str] = field(default_factory=dict)
+    """For a metric that measures other users than those, the column that marks them."""
 
     @classmethod
     def read(
@@ -75,11 +77,12 @@ class OutcomeTable:
         user_id: str,
         metrics: Sequence[Metric],
         covariates: Sequence[str] = (),
+        counted: Mapping[str, str] | None = None,
     ) -> "OutcomeTable":
         """`frame` has a row for each user or, if all metrics are of events, may for each event."""
         values = [name for metric in metrics for name in value_columns(metric)]
         before = [name for metric in metrics for name in before_columns(metric)]
-        wanted = [*values, *before, *covariates]
+        wanted = [*values, *before, *covariates, *(counted or {}).values()]
         events = values if all(map(is_of_events, metrics)) else []
         if not isinstance(frame, pd.DataFrame):
             frame = as_table(frame, WHERE)
@@ -95,13 +98,15 @@ class OutcomeTable:
                 f"No assigned user occurs in the outcomes: the outcomes have {theirs}, and the "
                 f"assignment has ids like {ids[int(assignment.arm.argmax())].as_py()!r}."
             )
-        return cls(assignment, names, rows.columns, row)
+        return cls(assignment, names, rows.columns, row, counted=counted or {})
 
     def measure(self, metric: Metric, group: np.ndarray) -> Measured:
         """Apply the metric's rule for missing values, and turn it into a mean."""
         enrolled, everyone = self.assignment.arm >= 0, self.assignment.graph.everyone
-        outside = np.zeros_like(enrolled) if self.among is None else enrolled & ~self.among
-        dropped, present = None if self.among is None else outside, enrolled & ~outside
+        marked = self.counted.get(metric.name)
+        among = self._numbers(marked) > 0 if marked else self.among
+        outside = np.zeros_like(enrolled) if among is None else enrolled & ~among
+        dropped, present = None if among is None else outside, enrolled & ~outside
         inputs, sample = [], None
         if is_of_events(metric):
             sample = self._events(value_columns(metric)[0], present)

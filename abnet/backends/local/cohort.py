@@ -73,12 +73,11 @@ class LocalCohort(Cohort):
             self.assignment = replace(self.assignment, graph=graph)
         return list(graph.attributes)
 
-    def ask(self, log: Outcomes, work: Callable[[Assignment, np.ndarray], Result]) -> Result:
-        return work(self.assignment, log.is_logged(self.assignment.graph.user_ids))
+    def inspect(self, outcomes: Outcomes, work: Callable[[Assignment, Outcomes], Result]) -> Result:
+        return work(self.assignment, outcomes)
 
     def solve(
         self, outcomes: Outcomes, request: AnalysisRequest, among: Outcomes | None = None
     ) -> Solution:
-        ids = self.assignment.graph.user_ids
-        mask = among.is_logged(ids) if among else None
-        return solve(self.assignment, outcomes.table(ids), outcomes.estimand, request, mask)
+        table, mask = outcomes.of_users(self.assignment, among)
+        return solve(self.assignment, table, outcomes.estimand, request, mask)

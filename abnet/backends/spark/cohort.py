@@ -65,7 +65,7 @@ class SparkCohort(Cohort):
         self.assignment = drawn = schedule.assignment(phase, used)
         self.members = np.bincount(used, found["drawn"], len(drawn.block))
         self.later: tuple[Any, list[str]] = None, []
-        self._sent: dict[tuple[int, ...], tuple[Outcomes, _Sent]] = {}
+        self._sent: dict[tuple[int, ...], tuple[Outcomes, list[pa.Table], list[str]]] = {}
 
     def stage(self, relation: Relation, query: sa.Select[Any]) -> sa.TableClause:
         return self.inputs.stage(relation, query)
@@ -97,12 +97,11 @@ class SparkCohort(Cohort):
             self.later = self.inputs.users(without_traits(self.inputs.spec), optional=later)
         return self._traits
 
-    def ask(self, log: Outcomes, work: Callable[[Assignment, np.ndarray], Result]) -> Result:
-        own, sent = self._own_users, self._send(log)
+    def inspect(self, outcomes: Outcomes, work: Callable[[Assignment, Outcomes], Result]) -> Result:
+        own, sent = self._own_users, self._send(outcomes)
 
         def program(peers: Peers) -> tuple[Result, list[Message]]:
-            assignment = own(peers)
-            return work(assignment, sent.at(peers).is_logged(assignment.graph.user_ids)), []
+            return work(own(peers), sent.at(peers)), []
 
         return self._whole.run(self.engine, program, sent.topics)[0]
 
@@ -113,12 +112,7 @@ class SparkCohort(Cohort):
 
         def load(peers: Peers) -> tuple[Assignment, pa.Table, np.ndarray | None]:
             assignment = own(peers)
-            ids = assignment.graph.user_ids
-            return (
-                assignment,
-                sent.at(peers).table(ids),
-                log.at(peers).is_logged(ids) if log else None,
-            )
+            return assignment, *sent.at(peers).of_users(assignment, log.at(peers) if log else None)
 
         topics = [*sent.topics, *(log.topics if log else ())]
         return solve_shards(
@@ -187,8 +181,9 @@ class SparkCohort(Cohort):
                     self.inputs.post(self._whole, f"part{len(self._sent)}_{number}", matched)
                 )
                 empty.append(self.engine.read(sa.select(part.rows).limit(0)))
-            self._sent[key] = outcomes, _Sent(outcomes.with_rows(empty), topics)
-        return self._sent[key][1]
+            self._sent[key] = outcomes, empty, topics
+        _, empty, topics = self._sent[key]
+        return _Sent(outcomes.with_rows(empty), topics)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.health.volume import thin_days
 from abnet.analysis.metrics import Metric, before_by_input, before_columns
+from abnet.errors import DataError, SpecError
 from abnet.graph.graph import Graph
 from abnet.sources.measures import group_by_source, has_automatic_history, is_timed
 from abnet.sources.outcomes import Outcomes, not_among
@@ -89,9 +90,18 @@ def _from_events(
             f"or repeated, so the plan uses days from {first:%Y-%m-%d} to {end - DAY:%Y-%m-%d}."
         )
     held = max((end - first).days, 1)
+    metrics = (automatic,) if before_columns(metric) else (automatic, *_predictors(spec, reader))
+    if metric.window:
+        reach = _days_to_close(spec, metric, days, held)
+        outcomes = load(end, reach)
+        main = outcomes.estimand.metrics[0]
+        main = _without_history(main) if before_columns(metric) else main
+        notes += _window_notes(spec, metric)
+        return Past(
+            {"metric": main, "days": days, "history": outcomes.table(ids)}, tuple(notes), end
+        )
     # The analysis will have a pre-period, so a short history must provide one too.
     known = min(days, held // 2 if held >= FEWEST_TO_HALVE else held)
-    metrics = (automatic,) if before_columns(metric) else (automatic, *_predictors(spec, reader))
     outcomes = load(end, known)
     rows = outcomes.table(ids)
     main = outcomes.estimand.metrics[0]
@@ -107,6 +117,29 @@ def _from_events(
         shorter = {length: _like(load(end, length).table(ids), rows) for length in lengths}
         found |= {"by_days": shorter | {known: rows}}
     return Past(found, tuple(notes), end)
+
+
+def _days_to_close(spec: Spec, metric: SpecMetric, days: int, held: int) -> int:
+    """Of a window from entry. No further day adds to it, so nothing is extrapolated."""
+    assert metric.window is not None
+    reach = ceil(metric.window.end / DAY)
+    closes = f"The `window` of {metric.name!r} closes {reach} days after a user's entry"
+    if spec.plan.unknown == "days":
+        raise SpecError(f"{closes}, and more days add no power. Solve for `traffic` or `effect`.")
+    if reach > days:
+        raise SpecError(f"{closes}, but the plan is for {days}. Move `ends`, or set `plan.days`.")
+    if reach > held:
+        raise DataError(f"{closes}, but there are only {held} days of sound events to plan from.")
+    return reach
+
+
+def _window_notes(spec: Spec, metric: SpecMetric) -> list[str]:
+    if not (spec.design.ramp or (spec.exposures and spec.exposures.time)):
+        return []
+    return [
+        f"The plan takes all users to enter at once. The analysis of {metric.name!r} will leave "
+        "out those who enter too late for their window to close."
+    ]
 
 
 def _predictors(spec: Spec, reader: OutcomeReader) -> list[SpecMetric]:
@@ -194,6 +227,7 @@ def _from_before_columns(
         rows = {key: getattr(spec.users, key) for key in (*OptionalSource.model_fields, "id")}
         source = OutcomesSource.model_validate(rows)
         changes |= dict.fromkeys(["table", "query", "file", "id", "time", "where", "aggregate"])
+    changes |= dict.fromkeys(["window", "funnel"])
     reader = OutcomeReader.of(spec, warehouse, source)
     outcomes = reader.read(Estimand((metric.model_copy(update=changes),)))
     found = {"history": outcomes.table(graph.user_ids), "metric": outcomes.estimand.metrics[0]}

@@ -1,6 +1,6 @@
 """From an experiment's subjects and a window to results, with every check and note."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -8,12 +8,13 @@ import pandas as pd
 from abnet.analysis.estimand import Estimand, Period, Window
 from abnet.analysis.health.account import with_accounts
 from abnet.analysis.inference.trend import early_and_late
-from abnet.analysis.metrics import Metric, is_of_events
+from abnet.analysis.metrics import Metric, Ratio, is_of_events
 from abnet.analysis.ramp import Days, combine_phases
 from abnet.analysis.results import Results, worst_first
 from abnet.analysis.solution import AnalysisRequest
 from abnet.experiment.backend import Backend
 from abnet.experiment.measurement import checks, ramp
+from abnet.experiment.measurement.entries import Entries
 from abnet.experiment.measurement.loads import check_loads
 from abnet.experiment.measurement.pre_period import doubt_pre_period
 from abnet.experiment.measurement.subjects import Subjects
@@ -40,7 +41,10 @@ def measure(
     With `over_time`, the first metric is also estimated up to some earlier days.
     """
     spec, cohort, plan = subjects.spec, subjects.cohort, subjects.options
-    reader = OutcomeReader(spec.outcomes, backend.open, spec.utc_offset, cohort.stage)
+    entries = Entries.of(subjects, window)
+    reader = OutcomeReader(
+        spec.outcomes, backend.open, spec.utc_offset, cohort.stage, entries.shared
+    )
     doubt = doubt_pre_period(spec, backend.store.warehouse, cohort.assignment, window)
     asked = replace(
         _question(spec, window, over_time=over_time),
@@ -61,8 +65,9 @@ def measure(
         outcomes.estimand, window=window.bounds if is_dated else Window(), population=met.population
     )
     outcomes = replace(outcomes, estimand=estimand)
+    outcomes, entry_checks, entry_notes = entries.settle(outcomes, reader, met)
     if window.earlier:
-        results = _over_phases(spec, subjects, window, outcomes, met)
+        results = _over_phases(spec, subjects, window, outcomes, met, entries)
     else:
         request = AnalysisRequest(plan, window.look)
         results = cohort.solve(outcomes, request, met.logs[window.phase]).results()
@@ -73,9 +78,12 @@ def measure(
         *checks.untimed_in_gaps(window, outcomes.untimed),
         *filter(None, [doubt]),
         *met.checks,
+        *entry_checks,
     ]
     notes = (
         *met.notes,
+        *entry_notes,
+        *_metric_notes(asked),
         *subjects.notes,
         *checks.gap_notes(window),
         *checks.segment_notes(asked),
@@ -89,18 +97,20 @@ def measure(
 
 def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[SpecMetric]:
     """Phases are further periods, so that one reading of the events serves them all."""
-    phases, first = window.split(), spec.metrics[:1]
+    # A window from entry is not cut into the experiment's days.
+    daily = tuple(each for each in spec.metrics if not each.window)
+    phases, first = window.split(), tuple(each for each in spec.metrics[:1] if each in daily)
     # The days that are compared share an assignment, and only the latest tell what will last.
-    trend = None if window.is_superseded else early_and_late(window.last_stretch)
+    trend = None if window.is_superseded or not first else early_and_late(window.last_stretch)
     # A quantile of events would take a query for each period.
-    followed = (each for each in spec.metrics if each in first or each.guardrail)
+    followed = (each for each in daily if each in first or each.guardrail)
     weekly, weeks = tuple(each for each in followed if not is_of_events(each)), window.weeks()
     periods = dict.fromkeys(trend or (), first)
     for week in weeks if weekly else ():
         periods[week] = tuple(dict.fromkeys([*periods.get(week, ()), *weekly]))
     if window.earlier:
-        periods |= {each.bounds: spec.metrics for each in phases}
-    elif over_time and not is_of_events(first[0]):
+        periods |= {each.bounds: daily for each in phases}
+    elif over_time and first and not is_of_events(first[0]):
         periods = dict.fromkeys(window.milestones(), first) | periods
     further = tuple(Period(*each) for each in periods.items())
     return Estimand(
@@ -116,12 +126,29 @@ def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[S
     )
 
 
+def _metric_notes(asked: Estimand[SpecMetric]) -> Iterator[str]:
+    for metric in asked.metrics:
+        if metric.window and asked.weeks and (metric is asked.metrics[0] or metric.guardrail):
+            yield f"Metric {metric.name!r} has a window from entry, and so no effects by week."
+        if metric.funnel and isinstance(metric, Ratio):
+            yield (
+                f"Metric {metric.name!r} is a ratio among the users who reached step "
+                f"{metric.denominator} of its funnel. The treatment may change who they are, so it "
+                "can move though no user became more likely to go on."
+            )
+
+
 def _by_window(estimand: Estimand[Metric]) -> Mapping[Window, tuple[Metric, ...]]:
     return {period.window: period.metrics for period in estimand.periods}
 
 
 def _over_phases(
-    spec: Spec, subjects: Subjects, window: PhaseWindow, outcomes: Outcomes, met: Triggered
+    spec: Spec,
+    subjects: Subjects,
+    window: PhaseWindow,
+    outcomes: Outcomes,
+    met: Triggered,
+    entries: Entries,
 ) -> Results:
     whole, request = (
         outcomes.estimand,
@@ -129,7 +156,8 @@ def _over_phases(
     )
     untimed, solved = outcomes.untimed, {}
     for phase in (each for each in window.split() if each.phase in met.logs):
-        own = {metric.name: metric for metric in _by_window(whole)[phase.bounds]}
+        own = {metric.name: metric for metric in _by_window(whole).get(phase.bounds, ())}
+        own |= {metric.name: metric for metric in whole.metrics if metric.name in whole.counted}
         if phase.phase == window.phase:
             own = {metric.name: own.get(metric.name, metric) for metric in whole.metrics}
         periods = (p for p in whole.periods if p.window in (*(whole.trend or ()), *whole.weeks))
@@ -139,9 +167,9 @@ def _over_phases(
             window=phase.bounds,
             periods=tuple(each for each in periods if phase.holds(each.window)),
         )
-        solved[phase.phase] = subjects.cohort_in(phase.phase).solve(
-            replace(outcomes, estimand=estimand), request, met.logs[phase.phase]
-        )
+        asked = replace(outcomes, estimand=estimand, entered_between=entries.of_phase(phase.phase))
+        cohort = subjects.cohort_in(phase.phase)
+        solved[phase.phase] = cohort.solve(asked, request, met.logs[phase.phase])
     solved, left_out = ramp.large_enough(solved)
     scalings = {
         each.name: ramp.scaling_of(each, is_timed=each.name not in untimed, users_vary=met.is_timed)

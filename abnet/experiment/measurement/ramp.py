@@ -15,7 +15,10 @@ SIZE_CHECKS = ("cluster_count", "dominant_cluster")
 
 def scaling_of(metric: SpecMetric, *, is_timed: bool, users_vary: bool) -> Scaling:
     """With `users_vary`, whom the metric covers depends on the window, as with an exposure log."""
-    if not is_timed or metric.aggregate in ("any", "distinct") or metric.missing == "drop":
+    if metric.window:
+        return "entry"
+    is_flag = metric.funnel or metric.aggregate in ("any", "distinct")
+    if not is_timed or is_flag or metric.missing == "drop":
         return "fixed"
     if is_of_events(metric) or isinstance(metric, Ratio):
         return "rate"
