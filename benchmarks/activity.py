@@ -114,9 +114,8 @@ def primary(results: abnet.Results) -> pd.DataFrame:
     return rows[rows.is_primary & rows.community.isna()].set_index("metric")[RESULT]
 
 
-def abnet_draws(period: Period, draws: int, folder: Path, *, plans: bool) -> Iterator[pd.DataFrame]:
-    """`assign` runs once. Its design is then redrawn, and analyzed in memory on the columns that
-    `analyze` reads, which must give what `analyze` itself does."""
+def assigned(period: Period, folder: Path) -> tuple[Workspace, Spec]:
+    """Through a spec, with the log loaded only up to the cut."""
     workspace = Workspace(folder, f"duckdb:///{folder}/trial.duckdb")
     workspace.put("edges", period.edges)
     workspace.put("events", period.events[period.events["at"] < period.starts])
@@ -127,8 +126,15 @@ def abnet_draws(period: Period, draws: int, folder: Path, *, plans: bool) -> Ite
         metrics=[{"name": "events", "aggregate": "count"}],
         analysis={"permutations": 0},
     )
+    abnet.Experiment(spec).assign(as_of=period.starts)
+    return workspace, spec
+
+
+def abnet_draws(period: Period, draws: int, folder: Path, *, plans: bool) -> Iterator[pd.DataFrame]:
+    """`assign` runs once. Its design is then redrawn, and analyzed in memory on the columns that
+    `analyze` reads, which must give what `analyze` itself does."""
+    workspace, spec = assigned(period, folder)
     experiment = abnet.Experiment(spec)
-    experiment.assign(as_of=period.starts)
     powers = predicted_powers(experiment) if plans else {}
     workspace.put("events", period.events)
     frozen, table, before = run_job(spec, lambda store: frozen_and_history(spec, store))
