@@ -42,6 +42,7 @@ TREND_COLUMNS = (
     | dict.fromkeys(["relative_lift", "relative_ci_low", "relative_ci_high"], "float64")
 )
 SEGMENT_COLUMNS = {"segment": "str", "value": "str"} | EFFECT_COLUMNS
+NEW_USER_COLUMNS = EFFECT_COLUMNS | {"population": "str"}
 WEEK_COLUMNS = {"week": "int64"} | PERIOD_COLUMNS
 _PAIR = {"metric": "str", "arm": "str"}
 GUARDRAIL_COLUMNS = (
@@ -167,6 +168,8 @@ class Results:
             `scale` is lift, or absolute if the groups agree only in the metric's units.
         weeks: For timed events, the global rows of the goal and guardrails in each `week`, from 1,
             with its `start` and `end`. A step of a ramp splits a week in two.
+        new_users: Rows like the global ones, for the `population` of users who came after the
+            freeze: the plain difference since each one's entry. No part of `decision`.
         ruling: The `decision`, had no health check failed.
     """
 
@@ -192,6 +195,7 @@ class Results:
     contrasts: pd.DataFrame = field(default_factory=lambda: stack_frames([], CONTRAST_COLUMNS))
     differences: pd.DataFrame = field(default_factory=lambda: stack_frames([], DIFFERENCE_COLUMNS))
     weeks: pd.DataFrame = field(default_factory=lambda: stack_frames([], WEEK_COLUMNS))
+    new_users: pd.DataFrame = field(default_factory=lambda: stack_frames([], NEW_USER_COLUMNS))
     ruling: Decision = Decision("inconclusive", None, ())
 
     @property

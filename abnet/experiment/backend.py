@@ -115,6 +115,10 @@ class Cohort(ABC):
         """A query's rows, which begin with an id, in the form that the other methods take."""
 
     @abstractmethod
+    def new_rows(self, relation: Relation, query: sa.Select[Any]) -> pa.Table:
+        """Those of such a query's rows that are of users who came after the freeze."""
+
+    @abstractmethod
     def ledger(self, part: Part) -> Pieces: ...
 
     def accounts(self, outcomes: Outcomes) -> list[Account]:

@@ -87,6 +87,24 @@ class OutcomeReader:
                 queries.add(relation, user_id, time, metrics)
         return queries.outcomes()
 
+    def read_from_entry(
+        self, estimand: Estimand[SpecMetric], is_wanted: Callable[[Relation, str], Expression]
+    ) -> Outcomes:
+        """Metrics of timed events, such that each user's can count from their own entry.
+
+        No rows are accounted for. `is_wanted` narrows them, given the name of the id column.
+        """
+        queries = _Queries(replace(self, entries=()), estimand)
+        groups = group_by_source(estimand.metrics, self.source)
+        for (source, user_id, time), metrics in groups.items():
+            with self.open(source, [user_id]) as relation:
+                clock = self.clock(relation, time, metrics, estimand)
+                assert clock is not None
+                queries.add_listings(
+                    relation, user_id, clock, metrics, is_wanted(relation, user_id)
+                )
+        return queries.outcomes()
+
     def grids(self, estimand: Estimand[SpecMetric]) -> dict[str, Grid | None]:
         """For each timed metric, in order, the periods that `read` will find its rows to total."""
         found: dict[str, Grid | None] = {}

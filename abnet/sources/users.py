@@ -100,10 +100,10 @@ def load_assignment(
 def read_plain(relation: Relation, columns: dict[str, Expression], *where: Expression) -> pa.Table:
     """An id column and others, the latter in types that do not depend on the engine."""
     rows = relation.read_columns(columns, *where)
-    return pa.table([rows[0], *map(_plain, rows.columns[1:])], rows.column_names)
+    return pa.table([rows[0], *map(plain_column, rows.columns[1:])], rows.column_names)
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if isinstance(kind, pa.OpaqueType):
         column = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)

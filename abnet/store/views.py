@@ -31,6 +31,7 @@ def public_views(tables: StoreTables) -> dict[str, sa.Select[Any]]:
         "abnet_results": _results(tables, tables.effects),
         "abnet_segments": _breakdown(tables, "segments", "segment", "value"),
         "abnet_weeks": _breakdown(tables, "weeks", "week"),
+        "abnet_new_users": _breakdown(tables, "new_users"),
         "abnet_serving": serving_view(tables),
         "abnet_assignments": assignments_view(tables),
     }

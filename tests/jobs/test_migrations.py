@@ -59,7 +59,7 @@ def old(new_old, warehouse_engine):
     return new_old(warehouse_engine)
 
 
-LATER_VIEWS = {"abnet_serving", "abnet_segments", "abnet_weeks"}
+LATER_VIEWS = {"abnet_serving", "abnet_segments", "abnet_weeks", "abnet_new_users"}
 
 
 def migrate(workspace):

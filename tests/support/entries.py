@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tests.job_fixtures import USERS
+from abnet import Experiment
+from tests.job_fixtures import PEOPLE, USERS
 from tests.support.serving import on
 
 _RANDOM, _COUNT = np.random.default_rng(0), 12 * USERS
@@ -47,3 +48,24 @@ def difference(workspace, values, users=None):
 
 def rows_of(effects):
     return effects[effects.is_primary & effects.community.isna()].set_index("metric")
+
+
+def arrive(workspace, alike, first_id):
+    """Adds users who are like these, and in their schools. Returns their ids."""
+    ids = first_id + np.arange(len(alike))
+    workspace.put("users", alike.assign(user_id=ids), append=True)
+    return ids
+
+
+def with_arrivals(workspace, count=300, **keys):
+    """An experiment that gains users twice, each one's entry, and events from before it too."""
+    experiment, entries = Experiment(workspace.spec(**KEYS | keys)), []
+    experiment.assign(as_of=on(1))
+    for wave, moment in enumerate([on(4, 6), on(7)]):
+        ids = arrive(workspace, PEOPLE.sample(count, random_state=wave), USERS + wave * count)
+        entries.append(pd.Series(moment, ids))
+        experiment.assign(as_of=moment)
+    theirs = EVENTS[EVENTS.user_id < 2 * count]
+    events = pd.concat([EVENTS, theirs.assign(user_id=theirs.user_id + USERS)], ignore_index=True)
+    workspace.put("events", events)
+    return experiment, pd.concat(entries), events

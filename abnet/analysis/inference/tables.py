@@ -146,7 +146,7 @@ class ResultTables:
             for group in grouping.names
         }
         if effects.unmeasured:
-            scopes = dict.fromkeys(scopes, Scope(note=effects.unmeasured))
+            scopes = dict.fromkeys(scopes, Scope())
         place, pooled = self.arms[arm], {}
         if place is not None:
             groups, estimates, variance = comparable(effects, arm, place)
@@ -154,7 +154,7 @@ class ResultTables:
                 pooled = dict(zip(groups, pool(estimates, variance), strict=True))
         for group, scope in scopes.items():
             why = effects.withheld.get((group, arm)) if scope.effective_clusters else None
-            why = TOO_FEW if place is None else why or scope.note
+            why = effects.unmeasured or (TOO_FEW if place is None else why or scope.note)
             found: dict[str, Row] = {}
             for estimator in self.estimators:
                 if place is None or why or estimator.name not in scope.estimates:

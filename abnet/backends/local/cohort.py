@@ -20,7 +20,7 @@ from abnet.experiment.enrolment.pins import stored_pins
 from abnet.experiment.holdouts import Holdout
 from abnet.experiment.schedule import Schedule, with_users
 from abnet.graph.everyone import Result
-from abnet.graph.ids import TEXT, locate
+from abnet.graph.ids import TEXT, as_text, locate
 from abnet.graph.users import read_user_rows
 from abnet.sources.outcomes import Outcomes, Part, not_among
 from abnet.sources.relations import Relation
@@ -52,6 +52,11 @@ class LocalCohort(Cohort):
 
     def stage(self, relation: Relation, query: sa.Select[Any]) -> pa.Table:
         return relation.read(query)
+
+    def new_rows(self, relation: Relation, query: sa.Select[Any]) -> pa.Table:
+        rows = relation.read(query)
+        ids = as_text(rows[0], f"The id column of {relation.label}")
+        return rows.filter(locate(ids, self._new_users) >= 0)
 
     def ledger(self, part: Part) -> Pieces:
         graph, arm = self.assignment.graph, self.assignment.arm

@@ -70,6 +70,11 @@ class SparkCohort(Cohort):
     def stage(self, relation: Relation, query: sa.Select[Any]) -> sa.TableClause:
         return self.inputs.stage(relation, query)
 
+    def new_rows(self, relation: Relation, query: sa.Select[Any]) -> pa.Table:
+        rows, known = self.engine.fetch(relation.warehouse, query, ids=1), self.known.c
+        is_new = is_same(rows.c[0], known.user_id) & known.user_index.is_(None)
+        return self.engine.read(sa.select(rows).where(is_new))
+
     def ledger(self, part: Part) -> Pieces:
         """It is tallied where it lies."""
         known, rows, counts = self.known.c, part.rows, part.source.counts

@@ -16,6 +16,7 @@ from abnet.experiment.backend import Backend
 from abnet.experiment.measurement import checks, ramp
 from abnet.experiment.measurement.entries import Entries
 from abnet.experiment.measurement.loads import check_loads
+from abnet.experiment.measurement.new_users import read_new_users
 from abnet.experiment.measurement.pre_period import doubt_pre_period
 from abnet.experiment.measurement.subjects import Subjects
 from abnet.experiment.measurement.triggers import Triggered, triggered_by_phase
@@ -72,6 +73,7 @@ def measure(
         request = AnalysisRequest(plan, window.look)
         results = cohort.solve(outcomes, request, met.logs[window.phase]).results()
     results = with_accounts(results, accounts)
+    new = read_new_users(backend, subjects, window, outcomes.untimed)
     found = [
         *check_loads(outcomes.spans, window),
         *subjects.checks,
@@ -79,12 +81,14 @@ def measure(
         *filter(None, [doubt]),
         *met.checks,
         *entry_checks,
+        *new.checks,
     ]
     notes = (
         *met.notes,
         *entry_notes,
         *_metric_notes(asked),
         *subjects.notes,
+        *new.notes,
         *checks.gap_notes(window),
         *checks.segment_notes(asked),
         *checks.phase_notes(window, is_timed=bool(outcomes.spans), untimed=untimed),
@@ -92,7 +96,7 @@ def measure(
     )
     rows = pd.concat([results.rows, met.rows], ignore_index=True)
     health = worst_first([*found, *results.health])
-    return replace(results, health=health, notes=notes, rows=rows), window
+    return replace(results, health=health, notes=notes, rows=rows, new_users=new.rows), window
 
 
 def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[SpecMetric]:

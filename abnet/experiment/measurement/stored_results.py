@@ -17,7 +17,7 @@ from abnet.store.tables import Command, StoreTables
 from abnet.warehouse.protocol import TIMESTAMP
 
 WINDOW_KEYS = ("window_start", "window_end")
-BREAKDOWNS = ("segments", "weeks")
+BREAKDOWNS = ("segments", "weeks", "new_users")
 """The tables of `Results` whose rows are like those of `effects`, and are stored beside them."""
 
 
@@ -46,17 +46,19 @@ def result_rows(
 
     def stored(frame: pd.DataFrame, **keys: str) -> pa.Table:
         named = [value if isinstance(value, str) else None for value in frame["community"]]
+        is_own = "population" in frame  # Such rows are of other users, who have no pre-period.
+        population = frame["population"] if is_own else [results.estimand.population] * len(frame)
         labelled = frame.assign(
             community=pd.array([numbers.get(each, each) for each in frame["community"]], "Int32"),
             community_name=pd.array(named, "string"),
             note=frame["note"].astype("string"),
             phase=phase,
             is_healthy=results.healthy,
-            population=pd.array([results.estimand.population] * len(frame), "string"),
+            population=pd.array(population, "string"),
             **keys,
         )
         rows = pa.Table.from_pandas(labelled, preserve_index=False)
-        before = results.estimand.pre_period or Window()
+        before = Window() if is_own else results.estimand.pre_period or Window()
         moments = [(*window, *before) for window in windows_of(results, frame)]
         for place, name in enumerate([*WINDOW_KEYS, "pre_period_start", "pre_period_end"]):
             rows = rows.append_column(name, pa.array([each[place] for each in moments], TIMESTAMP))
@@ -74,4 +76,6 @@ def windows_of(results: Results, frame: pd.DataFrame) -> list[Window]:
     """The time that each row of one of the results' tables is of."""
     if "start" in frame:
         return list(map(Window, frame["start"], frame["end"]))
+    if "population" in frame:
+        return [results.estimand.window] * len(frame)
     return list(map(results.estimand.window_of, frame["metric"]))

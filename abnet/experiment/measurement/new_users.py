@@ -1,0 +1,209 @@
+"""The readout of users who came after the design was frozen.
+
+They have no place in the frozen graph and no history, so it is the plain difference between the
+arms, with errors by cluster. It is kept apart, as the treatment may have brought them in.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from abnet.analysis.analyze import estimate
+from abnet.analysis.estimand import Estimand, Window
+from abnet.analysis.health.arrivals import check_arrivals
+from abnet.analysis.inference.tables import adjusted_together
+from abnet.analysis.metrics import is_of_events
+from abnet.analysis.results import NEW_USER_COLUMNS, Check, stack_frames
+from abnet.design.assignment import Assignment
+from abnet.design.external import graph_with
+from abnet.errors import DataError
+from abnet.experiment.backend import Backend
+from abnet.experiment.enrolment.pins import stored_pins
+from abnet.experiment.measurement.entries import first_served, phase_entries
+from abnet.experiment.measurement.ramp import SIZE_CHECKS
+from abnet.experiment.measurement.subjects import Subjects
+from abnet.experiment.phases import PhaseWindow, moment_text
+from abnet.graph.ids import TEXT, as_text, canonical, locate
+from abnet.sources.entry import NEVER, WindowStatus, as_micros, as_moment
+from abnet.sources.outcomes import Outcomes
+from abnet.sources.queries import OutcomeReader
+from abnet.sources.relations import Relation, holds_text, numbered
+from abnet.sources.users import plain_column, user_columns, without_traits
+from abnet.spec.experiment import SpecMetric
+from abnet.store.snapshot import nullable
+from abnet.store.tables import Command
+from abnet.warehouse.ids import canonical_sql
+from abnet.warehouse.protocol import Expression
+
+POPULATION = "new users"
+CHOSEN = "The arms may have chosen who the new users are, so this need not be an effect."
+_CAVEATS = (*SIZE_CHECKS, "missing_outcomes")
+"""The checks that a row tells of, if the new users fail them."""
+
+
+@dataclass(frozen=True)
+class NewUserReadout:
+    rows: pd.DataFrame = field(default_factory=lambda: stack_frames([], NEW_USER_COLUMNS))
+    checks: tuple[Check, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def read_new_users(
+    backend: Backend, subjects: Subjects, window: PhaseWindow, untimed: Sequence[str]
+) -> NewUserReadout:
+    """`untimed` names the metrics whose rows have no time."""
+    if not (users := _NewUsers.find(backend, subjects, window)):
+        return NewUserReadout()
+    check = check_arrivals(users.assignment, subjects.cohort.members, users.traits())
+    metrics = [
+        each.model_copy(update=dict.fromkeys(each.inputs.values()))
+        for each in subjects.spec.metrics
+    ]
+    notes = [
+        f"New users have no readout of {each.name!r}, which is a quantile of events."
+        for each in filter(is_of_events, metrics)
+    ]
+    metrics = [each for each in metrics if not is_of_events(each)]
+    # A table with a row for each user may well lack the new ones, which must cost only its metric.
+    groups = [[each] for each in metrics if each.name in untimed]
+    frames = []
+    for group in filter(None, [[each for each in metrics if each.name not in untimed], *groups]):
+        try:
+            frames.append(users.effects(tuple(group), is_timed=group not in groups))
+        except DataError:
+            names = ", ".join(repr(each.name) for each in group)
+            notes.append(
+                f"New users have no readout of {names}: their values are absent or unreadable."
+            )
+    rows = stack_frames(frames, NEW_USER_COLUMNS)
+    places = {each.name: place for place, each in enumerate(metrics)}
+    rows = rows.sort_values("metric", key=lambda name: name.map(places), kind="stable")
+    if check.status != "pass":
+        rows = _with_note(rows, CHOSEN)
+    return NewUserReadout(adjusted_together(rows.reset_index(drop=True)), (check,), tuple(notes))
+
+
+@dataclass(frozen=True)
+class _NewUsers:
+    backend: Backend
+    subjects: Subjects
+    window: PhaseWindow
+    assignment: Assignment
+    entered: np.ndarray
+
+    @classmethod
+    def find(cls, backend: Backend, subjects: Subjects, window: PhaseWindow) -> Self | None:
+        """Those who had been served by the window's end, if any."""
+        store, schedule = backend.store, subjects.schedule
+        runs = store.runs(Command.ASSIGN, backend.spec.name)[1:]
+        if schedule is None or not runs:
+            return None
+        members = store.tables.members.c
+        columns = members.user_id, members.cluster_id, members.run_id, members.phase
+        rows = store.read(
+            runs, *columns, where=(members.kind == "new") & (members.phase <= window.phase)
+        )
+        if not len(rows):
+            return None
+        run_ids, run = np.unique(np.asarray(rows["run_id"]), return_inverse=True)
+        by_id, starts = {each.run_id: each for each in runs}, phase_entries(subjects, window)
+        dates = [store.date_of(by_id[each]) for each in run_ids.tolist()]
+        moments = [
+            [as_micros(first_served(max(date, start or date), window.gaps)) for start in starts]
+            for date in dates
+        ]
+        entered = np.array(moments)[run, np.asarray(rows["phase"]) - 1]
+        ids, experiment = rows["user_id"].cast(TEXT).combine_chunks(), schedule.experiment
+        is_drawn = locate(ids, pa.array(list(stored_pins(store, experiment.name)), TEXT)) < 0
+        order = np.asarray(pc.sort_indices(canonical(ids)))
+        order = order[(is_drawn & (entered < as_micros(window.end)))[order]]
+        if not len(order):
+            return None
+        assignment = Assignment.from_draw(
+            graph_with(None, ids.take(order))[0],
+            arms=experiment.arms,
+            weights=experiment.weights,
+            salt=experiment.name,
+            cluster=np.asarray(rows["cluster_id"])[order],
+            community=np.zeros(len(order), np.int32),
+            block=schedule.clusters.stratum,
+            cluster_arm=schedule.arms(window.phase),
+        )
+        return cls(backend, subjects, window, assignment, entered[order])
+
+    def traits(self) -> pd.DataFrame:
+        """When they entered, and what the users' source still has of them."""
+        spec, ids = self.subjects.spec, self.assignment.graph.user_ids
+        traits = pd.DataFrame(
+            {"the time of their entry": 1.0 * (self.entered - self.entered.min())}
+        )
+        names = [*spec.users.covariates, *spec.analysis.columns]
+        if not (names and (select := user_columns(without_traits(spec), (), names))):
+            return traits
+        try:
+            with self.backend.open(spec.users, [spec.users.id]) as relation:
+                named = select(relation)
+                query = relation.select(*numbered(named.values()))
+                query = query.where(self._is_new(relation, spec.users.id))
+                rows = self.subjects.cohort.new_rows(relation, query)
+        except DataError:  # An analysis needs only what was frozen, so the source may be gone.
+            return traits
+        rows = rows.take(nullable(locate(ids, as_text(rows[0], "The id column of the users"))))
+        found = {name: plain_column(rows[k]).to_pandas() for k, name in enumerate(named) if k}
+        return traits.join(pd.DataFrame(found))
+
+    def effects(self, metrics: tuple[SpecMetric, ...], *, is_timed: bool) -> pd.DataFrame:
+        spec, window = self.subjects.spec, self.window
+        stage = self.subjects.cohort.new_rows
+        reader = OutcomeReader(spec.outcomes, self.backend.open, spec.utc_offset, stage)
+        asked = Estimand(metrics, window.bounds, gaps=window.gaps)
+        outcomes = reader.read_from_entry(asked, self._is_new) if is_timed else reader.read(asked)
+        outcomes = replace(outcomes, served=Window(window.start, window.end or datetime.now(UTC)))
+        table = outcomes.table(self.assignment.graph.user_ids, self.entered)
+        estimand = replace(outcomes.estimand, unmeasured=dict(self._unmeasured(outcomes)))
+        plan = {"estimator": "difference", "covariates": (), "permutations": 0}
+        options = self.subjects.options.model_copy(update=plan)
+        results = estimate(self.assignment, table, estimand, options, window.look)
+        rows = results.effects[results.effects.is_primary & results.effects.community.isna()]
+        for check in results.health:
+            if check.status == "fail" and check.name in _CAVEATS:
+                rows = _with_note(rows, check.message)
+        return rows.assign(population=POPULATION)
+
+    def _unmeasured(self, outcomes: Outcomes) -> Iterator[tuple[str, str]]:
+        for name, (window, cadence) in outcomes.windows.items():
+            status = outcomes.window_status(name, self.entered)
+            if not (status == WindowStatus.CLOSED).any():
+                ends = cadence.covered(window, self.entered[status == WindowStatus.OPEN])[1]
+                closes = ends.min(initial=NEVER)
+                when = (
+                    f" The first closes at {moment_text(as_moment(closes))}." if len(ends) else ""
+                )
+                yield name, f"No new user's window lies wholly in the days analyzed.{when}"
+
+    def _is_new(self, relation: Relation, column: str) -> Expression:
+        """It spares reading the others' rows, where SQL can tell them apart."""
+        store, user = self.backend.store, relation.id(column)
+        if relation.warehouse is not store.warehouse:
+            return sa.true()
+        kind = relation.read(relation.select(*numbered([user])).limit(0))[0].type
+        if not (pa.types.is_integer(kind) or holds_text(kind)):
+            return sa.true()
+        members = store.tables.members.c
+        runs = [run.run_id for run in store.runs(Command.ASSIGN, self.backend.spec.name)[1:]]
+        new = sa.select(canonical_sql(members.user_id))
+        new = new.where(members.run_id.in_(runs), members.kind == "new")
+        return canonical_sql(sa.cast(user, sa.Text)).in_(new)
+
+
+def _with_note(rows: pd.DataFrame, note: str) -> pd.DataFrame:
+    """On those with an estimate."""
+    notes = [f"{own} {note}" if isinstance(own, str) else note for own in rows.note]
+    return rows.assign(note=rows.note.where(rows.estimate.isna(), notes))
