@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 
 from abnet import Experiment
-from abnet.errors import DataError, SpecError
-from tests.job_fixtures import USERS
+from abnet.errors import SpecError
+from abnet.experiment.designing.history import read_history
+from abnet.graph.graph import Graph
+from abnet.warehouse.adapters import connect
+from tests.job_fixtures import SAMPLE, USERS
 from tests.support.entries import D3, EVENTS, FUNNEL, KEYS, RAMP, difference, in_window, rows_of
 from tests.support.serving import on
 
@@ -170,10 +173,18 @@ def test_check_plan_and_export_take_a_window_or_name_it(workspace):
     assert set(workspace.read("abnet_totals").metric.dropna()) == {"buy"}
     share = in_window(entered_at(on(2)), -1, 0).user_id.nunique() / USERS
     assert experiment.plan().plan.control_mean == pytest.approx(share)
-    with pytest.raises(DataError, match="only 10 days"):
-        Experiment(
-            workspace.spec(**KEYS | {"metrics": [D3 | {"window": {"to": "12 days"}}]})
-        ).plan()
+
+
+def test_a_window_is_not_extrapolated(workspace):
+    spec = started(workspace, metrics=[D3 | {"window": {"to": "12 days"}}]).spec
+    graph = Graph.from_edges(SAMPLE.edges)
+    with connect(workspace.url) as warehouse:
+        for days, words in [(14, "go back only 10 days"), (11, "only the plan's 11")]:
+            past = read_history(spec, warehouse, graph, days)
+            assert not past.arguments and words in past.notes[0]
+        by_days = workspace.spec(**KEYS, plan={"solve_for": "days", "lift": 0.1})
+        with pytest.raises(SpecError, match="more days add no power"):
+            read_history(by_days, warehouse, graph, 14)
 
 
 @pytest.mark.parametrize(

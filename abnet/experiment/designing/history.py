@@ -13,7 +13,7 @@ import pyarrow as pa
 from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.health.volume import thin_days
 from abnet.analysis.metrics import Metric, before_by_input, before_columns
-from abnet.errors import DataError, SpecError
+from abnet.errors import SpecError
 from abnet.graph.graph import Graph
 from abnet.sources.measures import group_by_source, has_automatic_history, is_timed
 from abnet.sources.outcomes import Outcomes, not_among
@@ -92,7 +92,9 @@ def _from_events(
     held = max((end - first).days, 1)
     metrics = (automatic,) if before_columns(metric) else (automatic, *_predictors(spec, reader))
     if metric.window:
-        reach = _days_to_close(spec, metric, days, held)
+        reach = ceil(metric.window.end / DAY)
+        if why := _why_unplanned(spec, metric, reach, days, held):
+            return Past(notes=(*notes, why))
         outcomes = load(end, reach)
         main = outcomes.estimand.metrics[0]
         main = _without_history(main) if before_columns(metric) else main
@@ -119,18 +121,16 @@ def _from_events(
     return Past(found, tuple(notes), end)
 
 
-def _days_to_close(spec: Spec, metric: SpecMetric, days: int, held: int) -> int:
+def _why_unplanned(spec: Spec, metric: SpecMetric, reach: int, days: int, held: int) -> str | None:
     """Of a window from entry. No further day adds to it, so nothing is extrapolated."""
-    assert metric.window is not None
-    reach = ceil(metric.window.end / DAY)
     closes = f"The `window` of {metric.name!r} closes {reach} days after a user's entry"
-    if spec.plan.unknown == "days":
+    if spec.plan.unknown == "days" and not metric.guardrail:
         raise SpecError(f"{closes}, and more days add no power. Solve for `traffic` or `effect`.")
     if reach > days:
-        raise SpecError(f"{closes}, but the plan is for {days}. Move `ends`, or set `plan.days`.")
+        return f"{closes}, so users who have only the plan's {days} will not count. Move `ends`."
     if reach > held:
-        raise DataError(f"{closes}, but there are only {held} days of sound events to plan from.")
-    return reach
+        return f"{closes}, so the plan cannot use its events, which go back only {held} days."
+    return None
 
 
 def _window_notes(spec: Spec, metric: SpecMetric) -> list[str]:
