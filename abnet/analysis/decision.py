@@ -118,11 +118,11 @@ def _reasons(arm: _Arm, *, is_alone: bool) -> Iterator[str]:
         yield f"{subject} would {'improve' if arm.gain > 0 else 'worsen'} {goal.metric} by {size}."
     else:
         yield f"{subject} is not shown to improve {goal.metric}."
+    if arm.does_harm:  # It is ruled out, whatever its other guardrails show.
+        return
     for each in by_status["unclear"]:
-        size = (
-            f"up to {each.worsening_high:.1%}, past" if np.isfinite(each.worsening) else "more than"
-        )
-        yield f"{subject} could worsen {each.metric} by {size} its margin of {_margin(each)}."
+        worst = f": it could be {each.worsening_high:.1%} worse" * bool(np.isfinite(each.worsening))
+        yield f"{subject} is not shown to keep {each.metric} within {_margin(each)}{worst}."
     for each in by_status["unknown"]:
         yield f"{subject} has no estimate for the guardrail {each.metric}."
     if within := by_status["within"]:

@@ -69,6 +69,11 @@ class Analyzed:
     def is_breached(self) -> bool:
         return self.results.is_breached
 
+    def _repr_html_(self) -> str:
+        from abnet.report.results_page import results_fragment
+
+        return results_fragment(self.results, self.context)
+
     def summary(self) -> dict[str, Any]:
         """Everything, ready for JSON."""
         results, estimand = self.results, self.results.estimand

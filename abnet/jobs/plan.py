@@ -44,6 +44,11 @@ class Planned:
     report: Path | None
     guardrails: Sequence[GuardrailPower] = ()
 
+    def _repr_html_(self) -> str:
+        from abnet.report.plan_page import plan_fragment
+
+        return plan_fragment(self.plan, self.context)
+
     def summary(self) -> dict[str, Any]:
         found = self.plan.summary()
         notes = [*self.context.notes, *found["notes"]]

@@ -64,14 +64,14 @@ def status(
     refuse_bad_path(path)
     found = run_job(spec, lambda store: _status(store, moment, path), read_only=True)
     if path:
-        _write(found, path)
+        _write(found, path, spec.file_name)
     return found
 
 
-def _write(found: Status, path: Path) -> None:
+def _write(found: Status, path: Path, spec_file: str | None) -> None:
     from abnet.report.status_page import status_html  # Loads Jinja.
 
-    text = status_markdown(found) if is_markdown(path) else status_html(found)
+    text = status_markdown(found) if is_markdown(path) else status_html(found, spec_file)
     try:
         with replacing(path) as draft:
             draft.write_text(text, "utf-8")

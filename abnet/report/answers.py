@@ -5,11 +5,10 @@ import math
 from abnet.analysis.estimators.registry import ESTIMATORS
 from abnet.analysis.results import Results
 from abnet.report import over_time
-from abnet.report.comparisons import Comparison, Effect
+from abnet.report.comparisons import Breakdown, Comparison, Effect
 from abnet.report.context import dates
-from abnet.report.numbers import Interval, confidence, counted, p_clause
+from abnet.report.numbers import Interval, amount, confidence, counted, p_clause
 
-UNHEALTHY = "A health check failed. Do not decide on these numbers until it is explained."
 FRACTIONS = {
     0.1: "about a tenth",
     0.2: "about a fifth",
@@ -24,6 +23,12 @@ FRACTIONS = {
     1.0: "nearly all",
 }
 MOST_NAMED = 20
+GUARDRAILS = {
+    "breached": "breached",
+    "within": "within margin",
+    "unclear": "unclear",
+    "unknown": "",
+}
 SHARE_ERROR = 0.12
 """The share through friends gets a size only if its standard error is below this, a judgement."""
 
@@ -49,7 +54,11 @@ def answer(results: Results, comparison: Comparison) -> list[str]:
         clauses[0] = f"among {population}, {clauses[0]}"
     if results.interim:
         clauses[0] = f"so far, {clauses[0]}"
-    clauses += [*_feedback(comparison), *_chance(results, comparison)]
+    clauses += [
+        *_feedback(comparison),
+        *_total(results, comparison),
+        *_chance(results, comparison),
+    ]
     return [
         *(f"{each[0].upper()}{each[1:]}." for each in clauses),
         *over_time.caveats(results, comparison),
@@ -75,15 +84,62 @@ def friends_matter(results: Results, comparison: Comparison) -> bool:
     return comparison.tests.get("spillover", 1.0) < results.alpha
 
 
+def is_firm(results: Results, effect: Effect) -> bool:
+    """Whether it is clear, even allowing for the others that were tried beside it."""
+    return bool(effect.absolute.direction) and effect.p_adjusted < results.alpha
+
+
+def tone_of(direction: int, better: str | None) -> str:
+    """The colour of a firm rise or fall. Nothing is good or bad until someone says which way."""
+    if not (direction and better):
+        return "neutral"
+    return "better" if (direction > 0) == (better == "higher") else "worse"
+
+
+def tone(results: Results, metric: str, effect: Effect) -> str:
+    direction = effect.absolute.direction if results.healthy and is_firm(results, effect) else 0
+    return tone_of(direction, results.estimand.better(metric))
+
+
+def overall_tone(results: Results, comparison: Comparison) -> str:
+    """A breach has a test of its own, and so needs no other."""
+    if comparison.is_breached and results.healthy:
+        return "worse"
+    return tone(results, comparison.metric, comparison.overall)
+
+
+def overall_reading(results: Results, comparison: Comparison) -> str:
+    """The colour in words."""
+    effect = comparison.overall
+    if comparison.guardrail is not None:
+        return GUARDRAILS[comparison.guardrail.status]
+    if not is_firm(results, effect):
+        return "may be chance" if effect.absolute.direction else ""
+    found = overall_tone(results, comparison)
+    return found if found != "neutral" else "higher" if effect.absolute.direction > 0 else "lower"
+
+
+def is_headline(results: Results, comparison: Comparison) -> bool:
+    """Whether a page may set the figure large, which makes it the one that is remembered."""
+    is_settled = not (results.interim or results.extrapolated or comparison.is_open_ended)
+    return is_settled and comparison.overall.absolute.known
+
+
+def is_widened(results: Results) -> bool:
+    """Whether this look has a small share of the error rate. Most p-values are then 1, even beside
+    an interval that nearly excludes zero, so only those that show something are given."""
+    return results.interim or bool(results.look and results.look.is_last)
+
+
+def p_aside(results: Results, p_value: float, kind: str = "") -> str:
+    is_idle = is_widened(results) and p_value >= results.alpha
+    return "" if is_idle else f" ({kind}{p_clause(p_value)})"
+
+
 def reading(results: Results) -> str:
     """How to read the intervals."""
-    level = confidence(results.alpha)
-    if results.interim:
-        return (
-            f"This is an early look. The {level} intervals are widened to allow for looking "
-            "every day, and the effect may still change as the experiment runs."
-        )
-    return f"Ranges are {level} confidence intervals."
+    widened = ", widened to allow for looking every day" * is_widened(results)
+    return f"Ranges are {confidence(results.alpha)} confidence intervals{widened}."
 
 
 def inseparable(comparison: Comparison) -> str | None:
@@ -99,35 +155,57 @@ def pre_period(results: Results) -> list[str]:
 
 def enrolment(results: Results) -> str:
     arms = results.arms
-    return "; ".join(
-        f"{arm}: {counted(users, 'user')} in {counted(clusters, 'cluster')}"
+    listed = "; ".join(
+        f"{arm} has {counted(users, 'user')} in {counted(clusters, 'cluster')}"
         for arm, users, clusters in zip(arms.arm, arms.users, arms.clusters, strict=True)
     )
+    return f"Of the arms, {listed}."
 
 
-def community_verdict(results: Results, comparison: Comparison) -> str | None:
-    p_value = comparison.tests.get("communities_differ")
-    if p_value is None:
-        return None
-    if p_value < results.alpha:
-        return f"The effect differs between communities ({p_clause(p_value)})."
-    return (
-        f"The communities do not differ by more than chance would explain ({p_clause(p_value)}), "
-        "so do not read much into which is highest."
-    )
+def differs(results: Results, breakdown: Breakdown) -> bool:
+    return breakdown.p_adjusted < results.alpha
 
 
-def unestimated_communities(comparison: Comparison) -> list[str]:
-    """A sentence for each reason that some communities have no estimate."""
-    names: dict[str | None, list[str]] = {}
-    for effect in comparison.communities:
-        if not effect.absolute.known:
-            names.setdefault(effect.note, []).append(str(effect.community))
+def difference(results: Results, breakdown: Breakdown) -> list[str]:
+    """Whether the groups' effects differ, on the scale that they are shown on."""
+    if breakdown.scale is None:
+        return []
+    groups = "communities" if breakdown.segment is None else "groups"
+    p_value = p_aside(results, breakdown.p_adjusted, "adjusted ")
+    if differs(results, breakdown):
+        return [f"The effect differs between these {groups}{p_value}."]
+    units = ", in the metric's own units," * (breakdown.scale == "absolute")
     return [
-        f"No estimate for {counted(len(each), 'community', 'communities')} "
+        f"The effects in these {groups}{units} do not differ by more than chance would "
+        f"explain{p_value}, so do not read much into which is highest."
+    ]
+
+
+def unestimated(breakdown: Breakdown) -> list[str]:
+    """A sentence for each reason that some groups have no estimate."""
+    names: dict[str | None, list[str]] = {}
+    for effect in breakdown.effects:
+        if not effect.absolute.known:
+            names.setdefault(effect.note, []).append(str(effect.group))
+    nouns = ("community", "communities") if breakdown.segment is None else ("group", "groups")
+    return [
+        f"No estimate for {counted(len(each), *nouns)} "
         f"({', '.join(each[:MOST_NAMED])}{', …' if len(each) > MOST_NAMED else ''}). {note}"
         for note, each in names.items()
     ]
+
+
+def _total(results: Results, comparison: Comparison) -> list[str]:
+    total, effect = comparison.total, comparison.overall
+    if total is None or results.extrapolated or not is_firm(results, effect):
+        return []
+    sizes = (total.value, *sorted((total.low, total.high), key=abs))
+    size, near, far = (amount(float(f"{abs(each):.3g}")) for each in sizes)
+    more = f"{'more' if total.value > 0 else 'fewer'} {comparison.metric}"
+    found = f"about {size} {more}, between {near} and {far}"
+    if comparison.is_open_ended:
+        found = f"at least {near} {more}"
+    return [f"over the {counted(effect.users, 'user')} measured, that is {found}"]
 
 
 def _extrapolation(results: Results, comparison: Comparison) -> list[str]:
@@ -197,7 +275,7 @@ def _units(effect: Interval) -> str:
 def _spillover_test(results: Results, comparison: Comparison) -> str:
     p_value = comparison.tests["spillover"]
     friends = f"friends in the {comparison.arm} arm" if len(results.arms) > 2 else "treated friends"
-    subject = f"having {friends} changes a user's {comparison.metric} ({p_clause(p_value)})"
+    subject = f"having {friends} changes a user's {comparison.metric}{p_aside(results, p_value)}"
     return (
         subject if friends_matter(results, comparison) else f"there is no clear sign that {subject}"
     )
@@ -232,9 +310,9 @@ def _through_friends(results: Results, comparison: Comparison) -> list[str]:
 
 def _chance(results: Results, comparison: Comparison) -> list[str]:
     effect = comparison.overall
-    if effect.absolute.direction and effect.p_adjusted >= results.alpha:
-        return [
-            "among this many comparisons, one such result could be chance "
-            f"(adjusted {p_clause(effect.p_adjusted)})"
-        ]
+    if comparison.is_breached:
+        return ["its guardrail is breached"]
+    if effect.absolute.direction and not is_firm(results, effect):
+        p_value = p_aside(results, effect.p_adjusted, "adjusted ")
+        return [f"among this many comparisons, one such result could be chance{p_value}"]
     return []

@@ -1,8 +1,10 @@
 """The communities for a report: who is in each, how they are tied, and what drives their ties."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from abnet.report.charts import BLUE, GREY, Chart, as_chart, canvas
 from abnet.report.context import Context
 from abnet.report.forest import Forest, ForestRow
+from abnet.report.groups import community_label, community_name, profile
 from abnet.report.numbers import Interval
 
 MOST_MAPPED = 24
@@ -35,23 +38,20 @@ class CommunityMap:
     @classmethod
     def of(cls, summary: Mapping[str, Any]) -> "CommunityMap":
         held = [{**row, "profile": profile(row)} for row in summary["communities"] if row["size"]]
-        rows = sorted(held, key=lambda row: -row["size"])[:MOST_MAPPED]
+        rows = _keyed(sorted(held, key=lambda row: -row["size"])[:MOST_MAPPED])
         chart = _ring(rows, np.array(summary["tie_rates"])) if len(rows) > 1 else None
         return cls(chart, rows, len(held) - len(rows), summary["users"], summary["notes"])
 
 
-def community_name(row: Mapping[str, Any]) -> str:
-    """As results name a community."""
-    return str(row["community"] if row["name"] is None else row["name"])
-
-
-def profile(row: Mapping[str, Any]) -> list[str]:
-    """Its phrases, less one that only repeats the column that the communities come from."""
-    return [phrase for phrase in row["profile"] if phrase not in row.get("repeats_name", ())]
-
-
-def community_label(name: str) -> str:
-    return f"Community {name}" if name.isdigit() else name
+def _keyed(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """With the `label` that tables use, and a `key` for the map. That is the community's own number
+    or code. Names must stay out of a chart, so they get letters, which pass for no code."""
+    names = [community_name(row) for row in rows]
+    are_codes = all(re.fullmatch(r"[0-9]{1,4}", name) for name in names)
+    return [
+        row | {"label": community_label(name), "key": name if are_codes else letter}
+        for row, name, letter in zip(rows, names, ascii_uppercase, strict=False)
+    ]
 
 
 def coefficient_forests(context: Context) -> dict[str, Forest]:
@@ -75,7 +75,7 @@ def coefficient_forests(context: Context) -> dict[str, Forest]:
         return max(abs(row.interval.value) / (row.interval.width or 1) for row in groups[key])
 
     return {
-        f"{trait}, on {ROLES[role]}": Forest.of(groups[trait, role])
+        f"{trait}, on {ROLES[role]}": Forest.of(groups[trait, role], "Among")
         for trait, role in sorted(groups, key=strength, reverse=True)
     }
 
@@ -104,9 +104,7 @@ def _ring(rows: Sequence[Mapping[str, Any]], tie_rates: np.ndarray) -> Chart:
         widths = [0.4 + 6 * ties[pair] / ties.max() for pair in drawn]
         axes.add_collection(LineCollection(lines, linewidths=widths, color=GREY, alpha=0.4))
         axes.scatter(centres[:, 0], centres[:, 1], diameter**2, BLUE, edgecolors="white", zorder=3)
-        for number, (x, y), size in zip(numbers, centres, diameter, strict=True):
-            size = np.clip(size / 2, 8, 14)
-            axes.text(
-                x, y, str(number), color="white", size=size, ha="center", va="center_baseline"
-            )
+        for row, (x, y), size in zip(rows, centres, diameter, strict=True):
+            size = np.clip(size / max(len(row["key"]), 2), 7, 14)
+            axes.text(x, y, row["key"], color="white", size=size, ha="center", va="center_baseline")
         return as_chart(axes)

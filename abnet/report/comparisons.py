@@ -1,11 +1,12 @@
 """Results regrouped for reading: everything known about one metric in one arm."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
+from abnet.analysis.decision import goal_rows
 from abnet.analysis.estimand import Window
 from abnet.analysis.results import Results
 from abnet.report.numbers import Interval
@@ -15,13 +16,15 @@ from abnet.report.numbers import Interval
 class Effect:
     """One row of `Results.effects`."""
 
-    community: str | None
+    group: str | None
+    """A community, or a segment's value."""
     estimator: str
     is_primary: bool
     absolute: Interval
     lift: Interval
     std_error: float
     control_mean: float
+    """The mean of each treatment's own estimate of it, since they share one control."""
     p_value: float
     p_adjusted: float
     users: int
@@ -76,6 +79,32 @@ class PhaseEffect:
 
 
 @dataclass(frozen=True)
+class WeekEffect:
+    """One row of `Results.weeks`."""
+
+    week: int
+    window: Window
+    effect: Effect
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """The primary effects in the communities, or in one segment's values."""
+
+    segment: str | None
+    effects: list[Effect]
+    scale: str | None
+    """That of the test of whether they differ, if there is one."""
+    p_adjusted: float
+
+    @property
+    def estimated(self) -> list[Effect]:
+        """The largest first."""
+        known = [effect for effect in self.effects if effect.absolute.known]
+        return sorted(known, key=lambda effect: -effect.users)
+
+
+@dataclass(frozen=True)
 class EffectPart:
     """One row of `Results.parts`."""
 
@@ -93,8 +122,13 @@ class Comparison:
     overall: Effect
     estimators: list[Effect]
     """The global effect by every estimator, the primary one first."""
-    communities: list[Effect]
-    """By the primary estimator."""
+    breakdowns: list[Breakdown]
+    """The communities, if there are several, and then each segment."""
+    weeks: list[WeekEffect]
+    guardrail: Any
+    """Its row of `Results.guardrails`, or None."""
+    total: Interval | None
+    """The effect summed over the users, if the metric adds up."""
     parts: dict[str, EffectPart]
     tests: dict[str, float]
     phases: list[PhaseEffect]
@@ -105,26 +139,37 @@ class Comparison:
     """Whether feedback may carry the launch effect further than the experiment can bound."""
 
     @property
-    def estimated_communities(self) -> list[Effect]:
-        """The largest first."""
-        known = [effect for effect in self.communities if effect.absolute.known]
-        return sorted(known, key=lambda effect: -effect.users)
+    def is_breached(self) -> bool:
+        return self.guardrail is not None and self.guardrail.status == "breached"
 
 
 def comparisons(results: Results) -> list[Comparison]:
-    """A comparison for each metric and treatment, in the order of the metrics."""
-    effects, parts, tests = map(rows_by_pair, (results.effects, results.parts, results.tests))
-    phases, trends, feedback = map(rows_by_pair, (results.phases, results.trends, results.feedback))
-    found = []
+    """A comparison for each metric and treatment: the goal's, then the rest in their order."""
+    effects = rows_by_pair(_one_level(results.effects, "community"))
+    segments = rows_by_pair(_one_level(results.segments, "segment", "value"))
+    phases = rows_by_pair(_one_level(results.phases, "phase"))
+    parts, tests, trends = map(rows_by_pair, (results.parts, results.tests, results.trends))
+    weeks, feedback, totals = map(rows_by_pair, (results.weeks, results.feedback, results.totals))
+    guardrails, differences = map(rows_by_pair, (results.guardrails, results.differences))
+    goals, found = rows_by_pair(goal_rows(results)), []
     for pair, rows in effects.items():
         overall = [Effect.of(row) for row in rows if pd.isna(row.community)]
         overall.sort(key=lambda effect: not effect.is_primary)
+        for row in goals[pair]:
+            overall[0] = replace(overall[0], p_adjusted=row.p_adjusted)
         found.append(
             Comparison(
                 *pair,
                 overall[0],
                 overall,
-                [Effect.of(row) for row in rows if row.is_primary and pd.notna(row.community)],
+                _breakdowns(rows, segments[pair], differences[pair]),
+                [
+                    WeekEffect(row.week, Window(row.start, row.end), Effect.of(row))
+                    for row in weeks[pair]
+                    if row.is_primary
+                ],
+                next(iter(guardrails[pair]), None),
+                next((Interval(row.total, row.ci_low, row.ci_high) for row in totals[pair]), None),
                 {
                     row.part: EffectPart(
                         Interval(row.estimate, row.ci_low, row.ci_high),
@@ -145,7 +190,29 @@ def comparisons(results: Results) -> list[Comparison]:
                 any(row.is_open_ended for row in feedback[pair]),
             )
         )
-    return found
+    return sorted(found, key=lambda each: each.metric != results.estimand.goal.name)
+
+
+def _one_level(rows: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    levels = rows.groupby(["metric", "estimator", *keys], dropna=False, sort=False).control_mean
+    return rows.assign(control_mean=levels.transform("mean"))
+
+
+def _breakdowns(effects: list[Any], segments: list[Any], tests: list[Any]) -> list[Breakdown]:
+    groups: dict[str | None, list[Effect]] = {
+        None: [Effect.of(row) for row in effects if row.is_primary and pd.notna(row.community)]
+    }
+    for row in segments:
+        if row.is_primary:
+            groups.setdefault(row.segment, []).append(replace(Effect.of(row), group=row.value))
+    tested = {
+        None if pd.isna(row.segment) else row.segment: (row.scale, row.p_adjusted) for row in tests
+    }
+    return [
+        Breakdown(segment, found, *tested.get(segment, (None, 1.0)))
+        for segment, found in groups.items()
+        if segment is not None or len(found) > 1
+    ]
 
 
 def rows_by_pair(frame: pd.DataFrame | None) -> defaultdict[tuple[str, str], list[Any]]:

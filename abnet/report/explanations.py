@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from abnet.analysis.estimators.registry import ESTIMATORS
 from abnet.analysis.results import Results
-from abnet.report.answers import friends_matter, is_launch, pre_period
+from abnet.report.answers import friends_matter, is_launch, p_aside
 from abnet.report.comparisons import Comparison
-from abnet.report.numbers import amount, p_clause
-from abnet.report.over_time import combination
+from abnet.report.numbers import Interval
 
 PARTS = {
     "direct": ("Direct", "from a user's own treatment"),
@@ -23,16 +22,6 @@ def describe_estimator(name: str, comparison: Comparison) -> tuple[str, str]:
     return ESTIMATORS[name].label, ESTIMATORS[name].summary
 
 
-def overview_detail(results: Results, comparison: Comparison) -> str:
-    effect = comparison.overall
-    if not effect.absolute.known:
-        return ""
-    detail = f"{effect.absolute.point} from {amount(effect.control_mean)}"
-    if effect.absolute.direction and effect.p_adjusted >= results.alpha:
-        return f"{detail} · may be chance, adjusted {p_clause(effect.p_adjusted)}"
-    return f"{detail} · {p_clause(effect.p_value)}"
-
-
 def spillover_test(results: Results, comparison: Comparison) -> str | None:
     note = comparison.parts["spillover"].note if comparison.parts else None
     if "spillover" not in comparison.tests:
@@ -46,24 +35,47 @@ def spillover_test(results: Results, comparison: Comparison) -> str | None:
     caveat = f" {note}" if note else caveat
     return (
         "A test that assumes no shape for the response finds "
-        f"{'that' if found else 'no clear sign that'} friends' treatment matters "
-        f"({p_clause(comparison.tests['spillover'])}).{caveat}"
+        f"{'that' if found else 'no clear sign that'} friends' treatment matters"
+        f"{p_aside(results, comparison.tests['spillover'])}.{caveat}"
     )
 
 
-def why_estimators_differ(results: Results, comparison: Comparison) -> str:
-    if "spillover" not in comparison.parts:
-        return "With no graph, all of these measure the same thing, and differ only in their noise."
-    if comparison.parts["spillover"].effect.direction or friends_matter(results, comparison):
-        return (
-            "Some control users had treated friends, and some treated users had untreated ones. "
-            "So comparing the arms misses part of what comes through friends. Exposure regression "
-            "puts that part back."
-        )
-    return (
-        "No effect through friends is clear here, so these differ mostly in their noise. "
-        "Only exposure regression allows for an effect that crosses between the arms."
+def against_ordinary(results: Results, comparison: Comparison) -> list[str]:
+    """Why abnet's number is not the one that an ordinary test gives."""
+    plain = next((each for each in comparison.estimators if each.estimator == "difference"), None)
+    if plain is None or plain.is_primary or not plain.absolute.known:
+        return []
+    if not comparison.overall.absolute.known:
+        return []
+    is_lift = plain.lift.known and comparison.overall.lift.known
+    theirs, ours = (each.lift if is_lift else each.absolute for each in (plain, comparison.overall))
+    arm = f" in {comparison.arm}" * (len(results.arms) > 2)
+    opening = (
+        f"Such a test compares the arms' means, which gives {theirs.point} for "
+        f"{comparison.metric}{arm}."
     )
+    if not is_launch(comparison):
+        estimator = ESTIMATORS[comparison.overall.estimator]
+        if estimator.surrounded_only:
+            return [opening, f"abnet's {ours.point} is among users with most friends in their arm."]
+        return [opening, f"abnet's {ours.point} is that, less any noise that earlier data explain."]
+    return [
+        opening,
+        "But control users had treated friends, and treated users had untreated ones, so that "
+        "misses part of what spreads between friends.",
+        f"abnet adds that part back, removes any noise that earlier data explain, and gets "
+        f"{ours.point}.",
+        *_no_clear_spread(results, comparison, theirs, ours),
+    ]
+
+
+def _no_clear_spread(
+    results: Results, comparison: Comparison, theirs: Interval, ours: Interval
+) -> list[str]:
+    is_found = comparison.parts["spillover"].effect.direction or friends_matter(results, comparison)
+    if is_found or theirs.point == ours.point:
+        return []
+    return ["No effect through friends is clear here, so the gap may be only noise."]
 
 
 def assumptions(results: Results, found: Sequence[Comparison]) -> list[str]:
@@ -90,4 +102,4 @@ def assumptions(results: Results, found: Sequence[Comparison]) -> list[str]:
             "Each interval stands alone. Among many, a few will exclude zero by chance; "
             "the report says so where a result does not survive Holm's adjustment."
         )
-    return [*lines, *combination(results), *pre_period(results), *results.notes]
+    return lines

@@ -9,7 +9,7 @@ from abnet.communities.result import Communities
 from abnet.planning.result import Plan
 from abnet.report import plan_summary
 from abnet.report.charts import BLUE, GREEN, GREY, INK, ORANGE, Chart, as_chart, canvas, mark
-from abnet.report.community_map import CommunityMap, coefficient_forests, community_label
+from abnet.report.community_map import CommunityMap, coefficient_forests
 from abnet.report.context import NO_CONTEXT, Context
 from abnet.report.numbers import percent
 from abnet.report.page import render
@@ -36,9 +36,9 @@ def plan_html(plan: Plan, context: Context = NO_CONTEXT) -> str:
     )
 
 
-def plan_fragment(plan: Plan) -> str:
+def plan_fragment(plan: Plan, context: Context = NO_CONTEXT) -> str:
     """The top of the report, for a notebook's cell."""
-    return render("plan_cell.html", **_shared(plan))
+    return render("plan_cell.html", **_shared(plan), context=context)
 
 
 def _shared(plan: Plan) -> dict[str, Any]:
@@ -47,14 +47,13 @@ def _shared(plan: Plan) -> dict[str, Any]:
     shares = plan.designs[["bias", "noise"]].to_numpy(float)
     # One hopeless design must not flatten the bars of the rest.
     longest = np.fmin(shares[np.isfinite(shares)].max(initial=0.01), max(1, 2 * chosen.error))
-    communities = plan_summary.community_cells(plan)
     return {
         "plan": plan,
         "words": plan_summary,
         "chosen": chosen,
         "designs": designs,
         "longest": longest,
-        "communities": {community_label(name): cells for name, cells in communities.items()},
+        "communities": plan_summary.community_cells(plan),
     }
 
 

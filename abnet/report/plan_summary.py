@@ -1,12 +1,14 @@
 """A plan in words: a screenful by itself, and the sentences and cells that its page shares."""
 
 import math
+from datetime import timedelta
 from typing import Any
 
 from abnet.planning.result import Plan
-from abnet.report.context import NO_CONTEXT, Context
-from abnet.report.numbers import amount, percent
-from abnet.report.results_summary import MOST_COMMUNITIES
+from abnet.report.context import NO_CONTEXT, Context, dates
+from abnet.report.groups import community_label
+from abnet.report.numbers import amount, counted, percent
+from abnet.report.results_summary import MOST_GROUPS
 from abnet.report.summary import Block, Bullets, Paragraph, Table, Title, as_markdown, as_plain_text
 
 VERDICTS = {
@@ -49,16 +51,32 @@ def _blocks(plan: Plan, context: Context) -> list[Block]:
         for row in rows
     ]
     communities = [[name, *cells] for name, cells in community_cells(plan).items()]
-    first = "Community" if len(communities) <= MOST_COMMUNITIES else "Largest communities"
+    first = "Community" if len(communities) <= MOST_GROUPS else "Largest communities"
     return [
         *([Title(context.experiment)] if context.experiment else []),
         Paragraph(plan.recommendation, strong=True),
-        Paragraph(plan.answer.sentence),
+        Paragraph(f"{plan.answer.sentence} {period(plan, context)}"),
         Table(["Design", "Bias", "Noise", "Error", *DESIGN_HEADERS], designs),
         Paragraph(f"* Chosen. {error_terms(plan)} {terms(plan)}"),
-        Table([first, *COMMUNITY_HEADERS], communities[:MOST_COMMUNITIES]),
+        Table([first, *COMMUNITY_HEADERS], communities[:MOST_GROUPS]),
         Bullets([aa_sentences(plan), *plan.notes, *context.notes]),
     ]
+
+
+def period(plan: Plan, context: Context) -> str:
+    """What length of experiment the figures hold for."""
+    days, (starts, ends) = plan.answer.days, context.planned
+    length = counted(days, "day") if days else ""
+    if plan.metric is None:
+        return "With no earlier data, the figures are for a whole experiment of any length."
+    if context.is_untimed or plan.metric == plan.design.baseline or not days:
+        planned = f" That is taken to be the experiment's {length}; if it is not, they are off."
+        return (
+            "The figures hold for a period as long as the one that the earlier values of "
+            f"{plan.metric} cover.{planned * bool(days)}"
+        )
+    is_planned = starts and ends and ends - starts == timedelta(days)
+    return f"The figures hold for {length}{f', {dates(context.planned)}' if is_planned else ''}."
 
 
 def size(plan: Plan, effect: float | None) -> str:
@@ -84,10 +102,15 @@ def chance(power: float) -> str:
 def terms(plan: Plan) -> str:
     """What the columns of the tables mean."""
     unit = " SD is a standard deviation of the outcome." if plan.metric is None else ""
+    by_user = (
+        " By user, a plain t-test may find a difference more often, but that is not the effect of "
+        "a launch."
+    ) * bool((plan.designs.method == "user").any())
     return (
         "Purity is the share of a user's friends in their own cluster. Effective clusters are "
-        "how many of equal size would be as noisy. Power is the chance of detecting an "
-        f"effect of {size(plan, plan.reference_effect)}. Detectable is the smallest effect with "
+        "how many of equal size would be as noisy. Power is the power to measure a launch: the "
+        "chance that abnet's interval excludes zero, if a launch to everyone has an effect of "
+        f"{size(plan, plan.reference_effect)}.{by_user} Detectable is the smallest effect with "
         f"{percent(plan.wanted_power)} power.{unit}"
     )
 
@@ -113,7 +136,7 @@ def community_cells(plan: Plan) -> dict[str, list[str]]:
     chosen = plan.designs.design[plan.designs.recommended]
     rows: Any = plan.communities[plan.communities.design.isin(chosen)]
     return {
-        str(row.community): [f"{row.users:,.0f}", *_detection(plan, row)]
+        community_label(str(row.community)): [f"{row.users:,.0f}", *_detection(plan, row)]
         for row in rows.sort_values("users", ascending=False, kind="stable").itertuples()
         if len(rows) > 1
     }

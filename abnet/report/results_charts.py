@@ -1,4 +1,4 @@
-"""The charts of an analysis."""
+"""The chart of an effect over time."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -8,43 +8,9 @@ import numpy as np
 import pandas as pd
 
 from abnet.analysis.results import Results
-from abnet.report.charts import BLUE, GREY, INK, Chart, as_chart, canvas, mark
+from abnet.report.charts import BLUE, INK, Chart, as_chart, canvas, mark
 from abnet.report.comparisons import Effect
 from abnet.report.forest import span
-
-LEAST_DOT = 0.04
-"""The share of an arm's users that a dot holds at least. A judgement."""
-
-
-def exposure_chart(points: Sequence[Any], control: str, arm: str) -> Chart | None:
-    """Rows of `Results.exposure_curve`. A dot's area grows with its users."""
-    if len({point.share for point in points}) < 2:
-        return None
-    most = max(point.users for point in points)
-    with canvas("Share of a user's friends who were treated") as axes:
-        for treated, colour in ((False, GREY), (True, BLUE)):
-            share, mean, users = pooled([each for each in points if each.treated == treated])
-            axes.plot(share, mean, color=colour, linewidth=1.2, alpha=0.5)
-            axes.scatter(share, mean, 6 + 110 * users / most, color=colour, linewidths=0, zorder=3)
-        axes.margins(y=0.12)
-        axes.set_xlim(0, 1)
-        mark(axes.xaxis, relative=True)
-        mark(axes.yaxis)
-        return as_chart(axes, [(arm, BLUE), (control, GREY)])
-
-
-def pooled(points: Sequence[Any]) -> np.ndarray:
-    """Shares, means and users, with thin points joined to a neighbour so as not to draw noise."""
-    users = [each.users for each in points]
-    sums = [each.users * np.array([each.share, each.mean]) for each in points]
-    while len(users) > 1 and min(users) < LEAST_DOT * sum(users):
-        thin = int(np.argmin(users))
-        beside = [place for place in (thin - 1, thin + 1) if 0 <= place < len(users)]
-        into = min(beside, key=users.__getitem__)
-        sums[into], users[into] = sums[into] + sums[thin], users[into] + users[thin]
-        del sums[thin], users[thin]
-    share, mean = np.reshape(sums, (-1, 2)).T / users
-    return np.array([share, mean, users])
 
 
 def effects_so_far(results: Results) -> pd.DataFrame | None:

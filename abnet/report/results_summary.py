@@ -1,13 +1,14 @@
-"""An analysis in a screenful: failed checks, the answer, and the tables behind it."""
+"""An analysis for a terminal, or as Markdown."""
 
 from abnet.analysis.results import Results
-from abnet.report import answers, over_time
-from abnet.report.comparisons import Comparison, Effect, comparisons
-from abnet.report.context import NO_CONTEXT, Context, days_text
-from abnet.report.numbers import amount, confidence, p_value, percent
+from abnet.report.context import NO_CONTEXT, Context
+from abnet.report.exhibits import Exhibit
+from abnet.report.forest import Forest
+from abnet.report.numbers import confidence
+from abnet.report.readout import read_out
 from abnet.report.summary import Block, Bullets, Paragraph, Table, Title, as_markdown, as_plain_text
 
-MOST_COMMUNITIES = 20
+MOST_GROUPS = 20
 
 
 def results_text(results: Results, context: Context = NO_CONTEXT) -> str:
@@ -21,102 +22,54 @@ def results_markdown(results: Results, context: Context = NO_CONTEXT) -> str:
 
 
 def _blocks(results: Results, context: Context) -> list[Block]:
-    found = comparisons(results)
-    main = [each for each in found if each.metric == found[0].metric]
+    readout = read_out(results, context)
+    verdict = readout.verdict
     title = ", ".join(filter(None, [context.experiment, context.period(results.estimand.window)]))
     blocks: list[Block] = [Title(title)] if title else []
-    if not results.healthy:
-        failures = [check.message for check in results.health if check.status == "fail"]
-        blocks += [Paragraph(answers.UNHEALTHY, strong=True), Bullets(failures)]
-    blocks += [Paragraph(" ".join(answers.answer(results, each)), strong=True) for each in main]
-    blocks.append(_overall(results, found))
-    for comparison in main:
-        blocks += [*_by_phase(results, comparison), *_by_community(results, comparison)]
-    return [*blocks, Bullets(_notes(results, context, found))]
-
-
-def _overall(results: Results, found: list[Comparison]) -> Table:
-    arms = len(results.arms) > 2
-    headers = ["Metric", *["Arm"] * arms, *_headers(results)]
-    rows = [[each.metric, *[each.arm] * arms, *_cells(each.overall)] for each in found]
-    if len(found) > 1:
-        headers.append("Adjusted p")
-        for row, each in zip(rows, found, strict=True):
-            row.append(p_value(each.overall.p_adjusted))
-    return Table(headers, rows, labels=1 + arms)
-
-
-def _by_phase(results: Results, comparison: Comparison) -> list[Block]:
-    if len(comparison.phases) < 2:
-        return []
-    rows = [
-        [
-            str(each.phase),
-            days_text(each.window),
-            f"{each.effect.users:,}",
-            percent(each.weight),
-            *_cells(each.effect),
-        ]
-        for each in comparison.phases
+    blocks += [
+        Paragraph(f"{verdict.headline}.", strong=True),
+        Paragraph(verdict.timing),
+        Bullets(verdict.reasons),
+        Paragraph(f"Next: `{verdict.command}`" if verdict.command else ""),
+        *map(Paragraph, [*readout.warnings, readout.passed]),
     ]
-    arm = f" in {comparison.arm}" if len(results.arms) > 2 else ""
-    return [
-        Paragraph(f"By phase, for {comparison.metric}{arm}, each over its own days."),
-        Table(["Phase", "Length", "Users", "Weight", *_headers(results)], rows),
+    if readout.harm:
+        blocks += _exhibit(readout.harm, results.alpha)
+    blocks += [Paragraph(" ".join(claim.sentences), strong=True) for claim in readout.claims]
+    for exhibit in readout.exhibits:
+        blocks += _exhibit(exhibit, results.alpha)
+    return [*blocks, Bullets(readout.notes)]
+
+
+def _exhibit(exhibit: Exhibit, alpha: float) -> list[Block]:
+    blocks: list[Block] = [Paragraph(" ".join(exhibit.lead), heading=exhibit.title)]
+    if forest := exhibit.forest:
+        table = _table(forest, alpha)
+        groups = len(forest.rows) - 1 if forest.rows[0].strong else 0
+        if groups > MOST_GROUPS:
+            blocks += [
+                Table(table.headers, table.rows[: MOST_GROUPS + 1]),
+                Paragraph(f"These are the largest of {groups:,}. The HTML report has all."),
+            ]
+        else:
+            blocks.append(table)
+    return [*blocks, *map(Paragraph, exhibit.notes)]
+
+
+def _table(forest: Forest, alpha: float) -> Table:
+    rows = []
+    for row in forest.rows:
+        shown = row.interval
+        units = " units" * (shown.known and not forest.draws(shown))
+        facts = {heading: cell for heading, cell in row.facts.items() if heading != "p"}
+        rows.append(
+            facts
+            | {forest.values: shown.point + units, f"{confidence(alpha)} interval": shown.bounds}
+            | {"p": row.facts.get("p", ""), "Reading": row.reading}
+        )
+    headers = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    cells = [
+        [each.label, *(row[heading] for heading in headers)]
+        for each, row in zip(forest.rows, rows, strict=True)
     ]
-
-
-def _by_community(results: Results, comparison: Comparison) -> list[Block]:
-    if len(comparison.communities) < 2 or not comparison.overall.absolute.known:
-        return []
-    effects = comparison.estimated_communities
-    largest = effects[:MOST_COMMUNITIES]
-    arm = f" in {comparison.arm}" if len(results.arms) > 2 else ""
-    some = f" (the {len(largest)} largest of {len(effects):,})" * (len(largest) < len(effects))
-    verdict = answers.community_verdict(results, comparison) or ""
-    rows = [[str(each.community), f"{each.users:,}", *_cells(each)] for each in largest]
-    return [
-        Paragraph(f"By community{some}, for {comparison.metric}{arm}. {verdict}"),
-        Table(["Community", "Users", *_headers(results)], rows),
-        *map(Paragraph, answers.unestimated_communities(comparison)),
-    ]
-
-
-def _headers(results: Results) -> list[str]:
-    return ["Untreated", "Effect", "Lift", f"{confidence(results.alpha)} interval", "p"]
-
-
-def _cells(effect: Effect) -> list[str]:
-    return [
-        amount(effect.control_mean),
-        effect.absolute.point,
-        effect.lift.point,
-        effect.shown.bounds,
-        p_value(effect.p_value),
-    ]
-
-
-def _notes(results: Results, context: Context, found: list[Comparison]) -> list[str]:
-    passed = sum(check.status == "pass" for check in results.health)
-    unknown = [
-        f"No estimate for {each.metric}. {each.overall.note}"
-        for each in found
-        if each.overall.note and each.metric != found[0].metric
-    ]
-    return [
-        *(f"Warning: {check.message}" for check in results.health if check.status == "warn"),
-        *[answers.reading(results)] * results.interim,
-        *dict.fromkeys(unknown),
-        *filter(None, [answers.inseparable(found[0])]),
-        *dict.fromkeys(
-            line
-            for each in found
-            if each.metric != found[0].metric
-            for line in over_time.caveats(results, each)
-        ),
-        *over_time.combination(results),
-        *answers.pre_period(results),
-        *results.notes,
-        *context.notes,
-        f"{answers.enrolment(results)}. Health checks passed: {passed} of {len(results.health)}.",
-    ]
+    return Table([forest.names, *headers], cells)

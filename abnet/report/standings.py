@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
+from pathlib import PureWindowsPath
 from typing import Any
 
+from abnet.report.answers import tone_of
 from abnet.report.numbers import Interval, confidence, counted
 
 STATES = (
@@ -58,6 +60,15 @@ class Standing:
     @property
     def effects(self) -> list[ArmEffect]:
         return [_effect(row) for row in (self.facts["answer"] or {}).get("effects", ())]
+
+    def tone(self, effect: ArmEffect) -> str:
+        """A gain is coloured only in the arm to launch, as another may be ruled out by its harm."""
+        answer = self.facts["answer"]
+        found = tone_of(
+            0 if answer["extrapolated"] else effect.interval.direction, answer["better"]
+        )
+        is_passed_over = answer["decision"] and answer["decision"]["arm"] != effect.arm
+        return "neutral" if found == "better" and is_passed_over else found
 
     @property
     def flags(self) -> list[str]:
@@ -154,6 +165,12 @@ def run_rows(runs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
         ]
         for run in runs[-RUNS_SHOWN:]
     ]
+
+
+def without_folder(warehouse: str) -> str:
+    """A file's warehouse by its name alone, for a report that is passed on."""
+    kind, is_file, path = warehouse.partition(":///")
+    return f"{kind}:///{PureWindowsPath(path).name}" if is_file else warehouse
 
 
 def when(moment: datetime) -> str:

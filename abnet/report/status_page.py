@@ -3,19 +3,20 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from abnet.report.context import Context
+from abnet.report.context import Context, command
 from abnet.report.page import render
-from abnet.report.standings import RUN_HEADERS, reading, run_rows, standings, when
+from abnet.report.standings import RUN_HEADERS, reading, run_rows, standings, when, without_folder
 
 if TYPE_CHECKING:
     from abnet.jobs.status import Status
 
 
-def status_html(status: "Status") -> str:
+def status_html(status: "Status", spec_file: str | None = None) -> str:
     shown = standings(status.experiments)
+    options = "--as-of", status.as_of.isoformat(), "--report", "status.html"
     reproduce = {
-        "Command": f"abnet status SPEC --as-of {status.as_of.isoformat()} --report PATH",
-        "Warehouse": status.warehouse,
+        "Command": command("status", spec_file, *options),
+        "Warehouse": without_folder(status.warehouse),
     }
     return render(
         "status.html",

@@ -1,8 +1,17 @@
 """A warehouse's experiments, for a terminal or as Markdown."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from abnet.report.standings import RUN_HEADERS, Standing, reading, run_rows, standings, when
+from abnet.report.standings import (
+    RUN_HEADERS,
+    Standing,
+    reading,
+    run_rows,
+    standings,
+    when,
+    without_folder,
+)
 from abnet.report.summary import Block, Bullets, Paragraph, Table, Title, as_markdown, as_plain_text
 
 if TYPE_CHECKING:
@@ -18,7 +27,8 @@ def status_text(status: "Status") -> str:
 
 
 def status_markdown(status: "Status") -> str:
-    return as_markdown([Title("Experiments"), *_blocks(status)])
+    shared = replace(status, warehouse=without_folder(status.warehouse))
+    return as_markdown([Title("Experiments"), *_blocks(shared)])
 
 
 def _blocks(status: "Status") -> list[Block]:

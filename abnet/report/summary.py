@@ -26,6 +26,8 @@ class Title:
 class Paragraph:
     text: str
     strong: bool = False
+    heading: str = ""
+    """A few words that run in before the text."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,10 @@ def as_markdown(blocks: Sequence[Block]) -> str:
 
 def _text(block: Block) -> str:
     match block:
-        case Title(text) | Paragraph(text):
+        case Title(text):
             return _wrapped(text)
+        case Paragraph(text, _, heading):
+            return _wrapped(f"{heading}. {text}" if heading else text)
         case Bullets(lines):
             return "\n".join(_wrapped(line, "- ") for line in lines)
         case Table():
@@ -67,8 +71,9 @@ def _markdown(block: Block) -> str:
     match block:
         case Title(text):
             return f"### {_escaped(text)}"
-        case Paragraph(text, strong):
-            return f"**{_escaped(text)}**" if strong else _escaped(text)
+        case Paragraph(text, strong, heading):
+            body = f"**{_escaped(text)}**" if strong else _escaped(text)
+            return f"**{_escaped(heading)}.** {body}".rstrip() if heading else body
         case Bullets(lines):
             return "\n".join(f"- {_escaped(line)}" for line in lines)
         case Table():

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 import abnet
-from abnet.analysis.estimand import Window
+from abnet.analysis.decision import decide
+from abnet.analysis.estimand import Estimand, Window
 from abnet.analysis.results import EFFECT_COLUMNS, Check, Results
 from abnet.report.context import Context
 
@@ -42,6 +43,7 @@ def made_up(*, total=(0.41, 0.05), spillover=(0.137, 0.02), level=10.0, row=None
         "control_mean": level,
         "p_adjusted": whole["p_value"],
         "users": 2000,
+        "df": 50,
         **(row or {}),
     }
     parts, tests = [], []
@@ -57,10 +59,14 @@ def made_up(*, total=(0.41, 0.05), spillover=(0.137, 0.02), level=10.0, row=None
         "parts": pd.DataFrame(parts).assign(note=None),
         "tests": pd.DataFrame(tests),
         "exposure_curve": pd.DataFrame(),
+        "estimand": Estimand((abnet.Mean(effect["metric"]),)),
         "health": (Check("sample_ratio", "pass", "The split fits the plan."),),
         "arms": pd.DataFrame({"arm": ["control", "treatment"], "users": 1000, "clusters": 50}),
     }
-    return Results(**defaults | fields)
+    results = Results(**defaults | fields)
+    if results.interim:
+        results = replace(results, look=abnet.Look(day=3, days=14))
+    return replace(results, ruling=decide(results))
 
 
 @cache

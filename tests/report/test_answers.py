@@ -2,18 +2,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from abnet import Mean
 from abnet.analysis.estimand import Estimand
-from abnet.analysis.results import Check
 from abnet.report.answers import answer
 from abnet.report.comparisons import comparisons
 from tests.report.samples import made_up
 
+CAPPED = Mean("messages", winsorize=0.99)
 LAUNCH = "Launching to everyone would"
 THREE_ARMS = pd.DataFrame({"arm": ["control", "treatment", "bold"], "users": 9, "clusters": 3})
 
 
 def said(**numbers):
-    results = made_up(**numbers)
+    """Of a metric that has no total, unless the estimand is given."""
+    results = made_up(**{"estimand": Estimand((CAPPED,))} | numbers)
     return " ".join(answer(results, comparisons(results)[0])).replace("\xa0", " ")
 
 
@@ -67,7 +69,7 @@ def test_without_a_lift_the_effect_is_in_the_metrics_units():
 
 
 def test_an_estimate_says_whom_it_covers():
-    estimand = Estimand(population="those who met the feature")
+    estimand = Estimand((CAPPED,), population="those who met the feature")
     assert said(estimand=estimand).startswith("Among those who met the feature, launching")
 
 
@@ -117,12 +119,22 @@ def test_no_estimate_gives_the_reason():
 
 
 def test_a_result_that_many_comparisons_could_explain_says_so():
-    assert said(row={"p_adjusted": 0.2}).endswith("could be chance (adjusted p = 0.20).")
+    estimand = Estimand((Mean("another"), Mean("messages")))
+    text = said(row={"p_adjusted": 0.2}, estimand=estimand)
+    assert text.endswith("could be chance (adjusted p = 0.20).") and "more messages" not in text
 
 
-def test_a_failed_check_comes_before_the_answer():
-    results = made_up(health=(Check("sample_ratio", "fail", "An arm is empty."),))
-    for text in (str(results), results.to_markdown(), results._repr_html_()):
-        assert (
-            text.index("health check failed") < text.index("An arm is empty") < text.index(LAUNCH)
-        )
+def test_the_goal_pays_for_no_other_metric_as_the_decision_does_not():
+    assert "chance" not in said(row={"p_adjusted": 0.2})
+
+
+@pytest.mark.parametrize(
+    ("total", "ending"),
+    [
+        ((0.865, 0.1), "about 1,730 more messages, between 1,330 and 2,130."),
+        ((-0.865, 0.1), "about 1,730 fewer messages, between 1,330 and 2,130."),
+    ],
+)
+def test_a_total_stands_beside_a_mean(total, ending):
+    text = said(total=total, estimand=Estimand((Mean("messages"),)))
+    assert text.endswith(f"Over the 2,000 users measured, that is {ending}")

@@ -1,11 +1,9 @@
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from abnet.report.forest import Forest, ForestRow
 from abnet.report.numbers import Interval, percent, tick_labels
-from abnet.report.results_charts import pooled
 
 
 @pytest.mark.parametrize(
@@ -50,10 +48,3 @@ def test_one_hopeless_interval_does_not_squash_the_others():
     forest = Forest.of(rows)
     assert forest.place(2) - forest.place(0) > 25
     assert (forest.place(-999), forest.place(1001)) == (0, 100)
-
-
-def test_thin_points_of_the_exposure_curve_are_pooled_by_their_users():
-    points = {"share": [0.1, 0.5, 0.9], "mean": [1.0, 2.0, 8.0], "users": [500, 50, 10]}
-    share, mean, users = pooled(list(pd.DataFrame(points).itertuples()))
-    assert (list(mean), list(users)) == ([1, 3], [500, 60])
-    assert list(share) == pytest.approx([0.1, 34 / 60])

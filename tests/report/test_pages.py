@@ -1,7 +1,6 @@
 """Both reports in a real browser, and their summaries through a real Markdown parser."""
 
 import re
-import shutil
 from dataclasses import replace
 from functools import cache
 
@@ -19,15 +18,6 @@ from abnet.report.results_page import results_html
 from abnet.report.results_summary import results_markdown, results_text
 from tests.report.samples import ID_PREFIX, MARKUP, analyzed, coefficients, graph_of, made_up
 
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-DESKTOP, PHONE = 1200, 360
 FAILED = Check("sample_ratio", "fail", f"The arm {MARKUP} is empty.")
 
 
@@ -48,60 +38,24 @@ def planned(communities):
     return replace(plan, design=design, communities=rows), context
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def read(browser, tmp_path):
-    """Opens a page with every section unfolded, checks that it is sound, and gives its text."""
-
-    def open_page(html):
-        path, trouble = tmp_path / "report.html", []
-        path.write_text(html, encoding="utf-8")
-        page = browser.new_page(offline=True)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, trouble.append)
-        page.on("request", lambda each: each.url == path.as_uri() or trouble.append(each.url))
-        page.goto(path.as_uri())
-        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        for width in (DESKTOP, PHONE):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
-        assert page.locator("script, [onerror]").count() == 0
-        text = page.inner_text("body")
-        page.close()
-        assert trouble == []
-        assert ID_PREFIX not in html
-        assert not {"nan", "+nan", "nan%", "+nan%", "inf", "None."} & set(text.split())
-        return text
-
-    return open_page
-
-
 @pytest.mark.parametrize(("communities", "metrics", "arms"), [(1, 1, 2), (5, 2, 3)])
 def test_the_analysis_report(read, communities, metrics, arms):
     results, context = analyzed(communities, metrics, arms=arms)
     text = read(results_html(results, context))
-    sections = ["to everyone would raise", "Did it run as planned?", "share of friends treated"]
+    sections = ["Launch arm", "health checks passed", "to everyone would raise", "ordinary test"]
     sections += ["effect over time", "Other ways to estimate", "estimate assumes", "To reproduce"]
     places = [text.index(section) for section in sections]
     assert places == sorted(places)
     assert ("By community" in text) == (communities > 1)
-    shown = float(re.search(r"by ([\d.]+)%", text)[1]) / 100
-    assert shown == pytest.approx(results.effects.relative_lift.iloc[0], abs=0.005)
+    shown = float(re.search(r"users' metric 0 by ([\d.]+)%", text)[1]) / 100
+    chosen = results.effects[results.effects.arm == results.decision.arm]
+    assert shown == pytest.approx(chosen.relative_lift.iloc[0], abs=0.005)
 
 
-def test_a_large_failed_analysis_with_markup_in_every_name(read):
+def test_a_large_analysis_with_markup_in_every_name(read):
     results, context = analyzed(20, 20, MARKUP)
-    text = read(results_html(replace(results, health=(FAILED, *results.health)), context))
-    assert text.index(FAILED.message) < text.index("Launching")
+    assert FAILED.message in read(results_html(replace(results, health=(FAILED,)), context))
+    text = read(results_html(results, replace(context, spec_file=f"{MARKUP}.yaml")))
     for name in ("invites", "arm 1", "metric 19", "group 19", "Command"):
         assert MARKUP + name in text
     assert f"age{MARKUP}, on having ties" in text
@@ -148,15 +102,6 @@ def test_a_notebook_cell_leaves_the_notebook_alone(read, browser):
         page.set_content(f"<h2>a</h2><p><small>b</small></p><table><td>c</table>{extra}")
         looks.append([page.locator(tag).first.bounding_box() for tag in ("h2", "small", "td")])
     assert looks[0] == looks[1]
-
-
-def test_printing_unfolds_every_metric(browser):
-    page = browser.new_page(offline=True)
-    page.set_content(results_html(*analyzed(5, 2, arms=3)))
-    folded = "document.querySelector('details table').checkVisibility()"
-    assert not page.evaluate(folded)
-    page.emulate_media(media="print")
-    assert page.evaluate(folded)
 
 
 def test_a_key_in_a_note_is_shown_as_code():

@@ -7,10 +7,9 @@ from abnet import Experiment
 from abnet.report.status_page import status_html
 from abnet.report.status_summary import status_markdown, status_text
 from tests.report.samples import MARKUP
-from tests.report.test_pages import browser, read  # noqa: F401
 
 
-def test_names_and_reasons_stay_text(workspace, read):  # noqa: F811
+def test_names_and_reasons_stay_text(workspace, read):
     arms, name = ["control", f"{MARKUP}one", "two"], f"{MARKUP}name" + "w" * 80
     spec = workspace.spec(
         name=name,
