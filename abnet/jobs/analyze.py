@@ -80,7 +80,6 @@ class Analyzed:
         return {
             "experiment": self.experiment,
             "decision": asdict(self.decision),
-            "goal": {"metric": estimand.goal.name, "better": estimand.better(estimand.goal.name)},
             "phase": self.period.phase,
             "window": {"start": self.period.start, "end": self.period.end},
             "gaps": [gap._asdict() for gap in self.period.gaps],
@@ -203,6 +202,7 @@ def _publish(
     details = {key: value for key, value in analyzed.summary().items() if key not in left_out}
     details |= {
         "goal": results.estimand.goal.name,
+        "better": results.estimand.better(results.estimand.goal.name),
         "extrapolated": results.extrapolated,
         "owner": spec.owner,
         "description": spec.description,

@@ -47,7 +47,7 @@ def answer_of(
         "analyzed_at": run.published_at,
         "window": {key: end and as_moment(end) for key, end in details["window"].items()},
         "metric": metric,
-        "better": details.get("goal", {}).get("better", "higher"),
+        "better": details.get("better", "higher"),
         "population": details.get("population"),
         "alpha": details["provenance"]["alpha"],
         "interim": details["interim"],

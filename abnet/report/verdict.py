@@ -75,6 +75,8 @@ def _limits(results: Results, goal: Comparison) -> Iterator[str]:
         yield "This compares the arms as they ran, and misses any effect that crosses between them."
     elif results.extrapolated:
         yield "This is an extrapolation: few users had nearly all or none of their friends treated."
+    elif goal.is_open_ended:
+        yield "Friends' outcomes may feed back, so only the near end of the interval is firm."
     if goal.trend in ("fading", "reversed"):
         yield f"The effect on {goal.metric} has changed with time, so it may not last."
 
