@@ -51,7 +51,7 @@ class Planned:
 
     def summary(self) -> dict[str, Any]:
         found = self.plan.summary()
-        notes = [*self.context.notes, *found["notes"]]
+        notes = [*self.context.guardrails, *self.context.notes, *found["notes"]]
         found |= {"guardrails": self.guardrails, "notes": notes, "report": self.report}
         return {"experiment": self.experiment, **found}
 
@@ -111,7 +111,6 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         look = look.model_copy(update={"day": days, "days": look.days and max(look.days, days)})
     question = arguments | {"days": days, "look": look}
     guardrails = size_guardrails(spec, store.warehouse, found.design, question)
-    notes = [*guardrail_notes(guardrails, spec.plan.power), *notes]
     if standing.stored:
         notes.append(
             "The experiment is already assigned, and this plan does not change its design."
@@ -132,6 +131,7 @@ def _plan(spec: Spec, store: Store, report: Path | None) -> Planned:
         lcanr=lcanr,
         reproduce=reproduce,
         notes=notes,
+        guardrails=list(guardrail_notes(guardrails, spec.plan.power)),
         planned=Window(spec.starts, spec.ends),
         is_untimed=not has_events,
     )

@@ -30,6 +30,8 @@ class Context:
     """Its name alone, and only if abnet serves the arms, so that a decision can be acted on."""
     planned: Window = field(default_factory=Window)
     """For a plan, the spec's `starts` and `ends`."""
+    guardrails: Sequence[str] = ()
+    """For a plan, a sentence on each one's chance to be shown within its margin."""
     is_untimed: bool = False
     """For a plan, whether its earlier data are columns, which do not say how long they cover."""
 

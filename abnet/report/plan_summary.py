@@ -56,6 +56,7 @@ def _blocks(plan: Plan, context: Context) -> list[Block]:
         *([Title(context.experiment)] if context.experiment else []),
         Paragraph(plan.recommendation, strong=True),
         Paragraph(f"{plan.answer.sentence} {period(plan, context)}"),
+        Bullets(context.guardrails),
         Table(["Design", "Bias", "Noise", "Error", *DESIGN_HEADERS], designs),
         Paragraph(f"* Chosen. {error_terms(plan)} {terms(plan)}"),
         Table([first, *COMMUNITY_HEADERS], communities[:MOST_GROUPS]),

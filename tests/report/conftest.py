@@ -1,6 +1,8 @@
-"""A real browser."""
+"""A real browser, and a real Jupyter kernel."""
 
+import json
 import shutil
+import sys
 
 import pytest
 
@@ -52,3 +54,27 @@ def read(browser, tmp_path):
         return text
 
     return open_page
+
+
+@pytest.fixture
+def run_cell(tmp_path, monkeypatch):
+    """Gives what a cell displays, by its media type. The kernel is this environment's Python."""
+    pytest.importorskip("ipykernel")
+    manager = pytest.importorskip("jupyter_client.manager")
+    command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    (tmp_path / "kernels/own").mkdir(parents=True)
+    (tmp_path / "kernels/own/kernel.json").write_text(json.dumps({"argv": command}))
+    for name in ("JUPYTER_PATH", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+
+    with manager.run_kernel(kernel_name="own", cwd=str(tmp_path)) as client:
+
+        def run(code):
+            sent = []
+            reply = client.execute_interactive(code, output_hook=sent.append, timeout=120)
+            assert reply["content"]["status"] == "ok", reply["content"]
+            # A display that raises is reported beside an "ok".
+            (shown,) = (e for e in sent if e["msg_type"] not in ("status", "execute_input"))
+            return shown["content"]["data"]
+
+        yield run

@@ -1,5 +1,6 @@
 """The reports of one experiment on files, from its plan to its status."""
 
+import pickle
 import re
 from base64 import b64decode
 
@@ -16,9 +17,9 @@ SPEC = """
 name: invites
 graph: {file: edges.csv}
 users: {file: users.csv, baseline: before, covariates: [platform]}
-lcanr: {covariates: [platform], max_draws: 20}
+lcanr: {covariates: []}
 communities: {column: country}
-design: {arms: [control, gentle, bold]}
+design: {arms: [control, gentle, bold], cluster: school}
 starts: 2026-03-02
 ends: 2026-03-16
 outcomes: {file: events.parquet, time: at}
@@ -48,7 +49,7 @@ def ran(folder):
     SAMPLE.edges.to_csv(folder / "edges.csv", index=False)
     (folder / "invites.yaml").write_text(SPEC)
     untimed = SPEC[: SPEC.index("outcomes:")].replace("name: invites", "name: other")
-    (folder / "untimed.yaml").write_text(untimed.replace("bold]", "bold], cluster: school"))
+    (folder / "untimed.yaml").write_text(untimed.replace("[]", "[platform], max_draws: 20"))
     found = {"plan": Experiment(folder / "untimed.yaml").plan(report=folder / "plan.html")}
     experiment = Experiment(folder / "invites.yaml")
     experiment.assign(as_of="2026-03-01")
@@ -175,7 +176,7 @@ TEXT_ON_ITS_GROUND = """() => [...document.querySelectorAll('main *')]
     })"""
 
 
-@pytest.mark.parametrize("name", ["plan", "failed", "early", "final", "status"])
+@pytest.mark.parametrize("name", ["plan", "early", "final", "status"])
 def test_a_page_follows_a_dark_system_and_prints_on_white(opened, name):
     page = opened(name)
     for media, scheme in [("screen", "light"), ("screen", "dark"), ("print", "dark")]:
@@ -194,3 +195,27 @@ def test_three_arms_and_five_metrics_print_in_a_few_pages(opened):
     page.get_by_text("More on crashes").click()
     page.emulate_media(media="print")
     assert page.get_by_text("By week, for crashes in bold").is_visible()
+
+
+def test_results_and_plans_display_themselves_in_a_jupyter_kernel(ran, run_cell, browser, tmp_path):
+    (tmp_path / "ran.pickle").write_bytes(pickle.dumps(ran))
+    shown = run_cell(
+        "import pathlib, pickle\n"
+        "ran = pickle.loads(pathlib.Path('ran.pickle').read_bytes())\n"
+        "ran['final'].results"
+    )
+    assert shown["text/plain"] == str(ran["final"].results)
+    cells = {
+        "ran['final']": "abnet launch invites.yaml --arm gentle",
+        "ran['plan']": "the experiment's 14 days",
+        "ran['plan'].plan": ran["plan"].plan.recommendation,
+    }
+    with browser.new_page(offline=True, color_scheme="dark") as page:
+        for code, words in cells.items():
+            page.set_content(run_cell(code)["text/html"])
+            assert words in page.inner_text("body")
+        for is_light in ("true", "false"):
+            page.set_content(f"<body data-jp-theme-light={is_light}>{shown['text/html']}")
+            assert page.inner_text(".headline") == "Launch gentle. But bold worsens crashes."
+            ground = page.locator(".abnet").evaluate("e => getComputedStyle(e).backgroundColor")
+            assert (luminance(ground) > 0.5) == (is_light == "true")

@@ -34,7 +34,9 @@ def planned(communities):
     found = abnet.find_communities(graph, column="group")
     design = abnet.design_experiment(graph, communities=found, cluster="circle")
     rows = plan.communities[plan.communities.community.isin(found.names)]
-    context = Context(f"{MARKUP}invites", lcanr=coefficients(communities, MARKUP))
+    context = Context(
+        f"{MARKUP}invites", lcanr=coefficients(communities, MARKUP), guardrails=["On crashes."]
+    )
     return replace(plan, design=design, communities=rows), context
 
 
@@ -70,7 +72,12 @@ def test_a_report_with_no_estimate_and_no_context(read):
 def test_the_plan_report(read, communities):
     plan, context = planned(communities)
     text = read(plan_html(plan, context))
-    sections = [plan.recommendation, "Bias against noise", "chance of detecting an effect"]
+    sections = [
+        plan.recommendation,
+        "On crashes.",
+        "Bias against noise",
+        "chance of detecting an effect",
+    ]
     sections += ["A/A tests", "The communities", "Which traits drive ties"]
     places = [text.index(section) for section in sections]
     assert places == sorted(places)
