@@ -66,9 +66,11 @@ def answer(results: Results, comparison: Comparison) -> list[str]:
 
 
 def _with_a_value(results: Results, comparison: Comparison) -> str | None:
-    """Under `missing: drop`, the claim is about those who are left."""
+    """Under `missing: drop`, or with a window from entry, the claim is about those who are left."""
     effect = comparison.overall
     is_some = effect.users < results.arms.users.sum()
+    if is_some and comparison.metric in results.estimand.counted:
+        return f"the {effect.users:,} users whose window counts"
     if comparison.phases:  # It may rest on an earlier phase, which had fewer users.
         dropping = [each.name for each in results.estimand.metrics if each.missing == "drop"]
         is_some &= comparison.metric in dropping

@@ -193,6 +193,12 @@ def comparisons(results: Results) -> list[Comparison]:
     return sorted(found, key=lambda each: each.metric != results.estimand.goal.name)
 
 
+def new_user_effects(results: Results) -> list[tuple[str, str, Effect]]:
+    """With each one's metric and arm."""
+    rows: Any = _one_level(results.new_users).itertuples()
+    return [(row.metric, row.arm, Effect.of(row)) for row in rows]
+
+
 def _one_level(rows: pd.DataFrame, *keys: str) -> pd.DataFrame:
     levels = rows.groupby(["metric", "estimator", *keys], dropna=False, sort=False).control_mean
     return rows.assign(control_mean=levels.transform("mean"))

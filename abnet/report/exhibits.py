@@ -6,7 +6,7 @@ from typing import Any
 
 from abnet.analysis.results import Results
 from abnet.report import answers, explanations
-from abnet.report.comparisons import Comparison, Effect
+from abnet.report.comparisons import Comparison, Effect, new_user_effects
 from abnet.report.forest import Forest, ForestRow
 from abnet.report.numbers import Interval, amount, p_value
 
@@ -24,7 +24,11 @@ class Exhibit:
 
 
 def name_of(results: Results, comparison: Comparison) -> str:
-    return comparison.metric + f" in {comparison.arm}" * (len(results.arms) > 2)
+    return _label(results, comparison.metric, comparison.arm)
+
+
+def _label(results: Results, metric: str, arm: str) -> str:
+    return metric + f" in {arm}" * (len(results.arms) > 2)
 
 
 def on_one_scale(effects: Sequence[Effect]) -> list[Interval]:
@@ -138,6 +142,26 @@ def _clear_gaps(results: Results, metric: str) -> list[str]:
         if pair.p_adjusted < results.alpha
     ]
     return [f"On {metric}, {'; '.join(clauses)}."] if clauses else []
+
+
+def new_users(results: Results) -> Exhibit | None:
+    """A row with a note against it gets no colour."""
+    found, rows = new_user_effects(results), []
+    for metric, arm, effect in found:
+        facts = {"Users": f"{effect.users:,}", "Control": amount(effect.control_mean)}
+        tone = "neutral" if effect.note else answers.tone(results, metric, effect)
+        label, reading = _label(results, metric, arm), tone * (tone != "neutral")
+        rows.append(ForestRow(label, effect.shown, facts, tone=tone, reading=reading))
+    if not rows:
+        return None
+    lead = (
+        "They came after the design was frozen, and are no part of the decision or the other "
+        "figures. This compares the arms since each user's entry, so it misses what spreads "
+        "between them."
+    )
+    is_known = any(row.interval.known for row in rows)
+    notes = list(dict.fromkeys(effect.note for _, _, effect in found if effect.note))
+    return Exhibit("New users", [lead], Forest.of(rows, "Metric") if is_known else None, notes)
 
 
 def ordinary_test(results: Results, comparison: Comparison) -> Exhibit | None:

@@ -104,7 +104,7 @@ def _exhibits(
             if each.overall.absolute.known
             and (each in leading or answers.differs(results, breakdown))
         ]
-    return list(filter(None, shown))
+    return list(filter(None, [*shown, exhibits.new_users(results)]))
 
 
 def _other_metrics(results: Results, found: Sequence[Comparison]) -> list[str]:

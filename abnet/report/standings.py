@@ -76,9 +76,10 @@ class Standing:
         answer = self.facts["answer"]
         if not answer or not answer["healthy"]:
             return []
-        action = (answer["decision"] or {}).get("action")
+        action, arm = map((answer["decision"] or {}).get, ("action", "arm"))
         flags = {
-            f"advice: {action}": action in ("launch", "stop"),
+            f"advice: {action}{f' {arm}' if arm and len(answer['effects']) > 1 else ''}": action
+            in ("launch", "stop"),
             "early look": answer["interim"],
             "extrapolated": answer["extrapolated"],
             "open-ended": any(row["is_open_ended"] for row in answer["effects"]),

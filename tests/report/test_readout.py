@@ -262,6 +262,18 @@ def test_a_failed_check_leaves_no_claim_and_no_colour(formats, page):
     assert colour_of(page, "messages in bold") == colour_of(page, "likes in bold")
 
 
+def test_new_users_are_labelled_and_kept_apart(formats):
+    results, harmed = two_arms(1), two_arms(-2).effects.query("community.isna() and is_primary")
+    with_new = replace(results, new_users=harmed.assign(population="new users"))
+    for text in formats(with_new):
+        assert "Launch treatment." in text[:120]
+        assert re.search(r"New users.*no part of the decision.*-(19|20)\.\d%", text)
+    assert "New users" not in str(results)
+    assert exhibit(with_new, "New users").forest.rows[0].tone == "worse"
+    doubted = exhibit(replace(results, new_users=harmed.assign(note="Chosen.")), "New users")
+    assert (doubted.forest.rows[0].tone, doubted.notes) == ("neutral", ["Chosen."])
+
+
 def test_a_long_breakdown_is_cut_short_in_text_alone():
     assignment = design().assign("long")
     bands = GRAPH.attributes.assign(band=np.arange(USERS) % 23)
