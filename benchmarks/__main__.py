@@ -14,6 +14,7 @@ from benchmarks.targets import HEADER
 
 PARTS = [
     "activity",
+    "retention",
     "trial",
     "feedback",
     "coverage",

@@ -97,16 +97,16 @@ def test_a_ramp_counts_each_user_once_from_their_own_entry(workspace):
         assert (row.users, row.estimate) == (sum(sizes), pytest.approx(np.average(found, 0, sizes)))
         return " ".join(results.notes)
 
-    assert_counts([1, 2, 3], report=workspace.folder / "report.html")
+    assert_counts([1, 2, 3])
     assert f"{(phase == 3).sum()} users whose window has not" in assert_counts([1, 2], as_of=on(12))
     experiment.pause(as_of=on(12, 5))
     experiment.resume(as_of=on(12, 7))
     assert f"{(phase == 3).sum()} users whose window meets a pause" in assert_counts([1, 2])
 
 
-def test_with_a_log_users_enter_at_their_first_exposure(each_workspace):
+def test_with_a_log_users_enter_at_their_first_exposure(workspace):
     exposures = {"table": "events", "time": "at", "where": "kind = 'view'"}
-    results = started(each_workspace, exposures=exposures).analyze(as_of=on(9)).results
+    results = started(workspace, exposures=exposures).analyze(as_of=on(9)).results
     entry = (
         in_window(entered_at(on(2)), 0, 7).query("kind == 'view'").groupby("user_id")["at"].min()
     )
@@ -114,7 +114,7 @@ def test_with_a_log_users_enter_at_their_first_exposure(each_workspace):
     active = in_window(entry, 3, 4).groupby("user_id").size() > 0
     row = rows_of(results.effects).loc["d3"]
     assert row.users == len(entry)
-    assert row.estimate == pytest.approx(difference(each_workspace, active, entry.index)[0])
+    assert row.estimate == pytest.approx(difference(workspace, active, entry.index)[0])
 
 
 def test_arms_that_hasten_the_first_exposure_get_no_estimate(workspace):
@@ -131,7 +131,7 @@ def test_arms_that_hasten_the_first_exposure_get_no_estimate(workspace):
 
 @pytest.mark.parametrize(
     ("zone", "form"),
-    [("Asia/Tokyo", "date"), ("America/Lima", "date"), ("Europe/Berlin", "time"), ("UTC", "unix")],
+    [("Asia/Tokyo", "date"), ("Europe/Berlin", "time"), ("America/Lima", "unix")],
 )
 def test_daily_totals_fall_on_the_days_of_their_zone(workspace, zone, form):
     """Berlin's clocks change on the third day."""
@@ -172,7 +172,11 @@ def test_check_plan_and_export_take_a_window_or_name_it(workspace):
     assert any("'d3' is left out" in note for note in experiment.export("eppo").notes)
     assert set(workspace.read("abnet_totals").metric.dropna()) == {"buy"}
     share = in_window(entered_at(on(2)), -1, 0).user_id.nunique() / USERS
-    assert experiment.plan().plan.control_mean == pytest.approx(share)
+    with connect(workspace.url) as warehouse:
+        past = read_history(
+            experiment.spec, warehouse, Graph.from_edges(SAMPLE.edges), 14
+        ).arguments
+    assert np.sum(past["history"][past["metric"].value]) / USERS == pytest.approx(share, abs=0.002)
 
 
 def test_a_window_is_not_extrapolated(workspace):

@@ -96,8 +96,12 @@ class Entries:
                 notes.append(unmeasured[name])
             else:
                 notes += _left_out(name, tally)
-        entry = "first logged exposure" if outcomes.is_entry_logged else "first being served an arm"
-        notes.insert(0, f"Windows of {', '.join(map(repr, tallies))} count from a user's {entry}.")
+        entry = (
+            "a user's first logged exposure"
+            if outcomes.is_entry_logged
+            else "when a user was first served"
+        )
+        notes.insert(0, f"Windows of {', '.join(map(repr, tallies))} count from {entry}.")
         estimand = replace(outcomes.estimand, unmeasured=unmeasured)
         return replace(outcomes, estimand=estimand), checks, notes
 
