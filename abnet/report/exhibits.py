@@ -80,7 +80,7 @@ def _guardrail_count(guarded: Sequence[Comparison]) -> str:
 
 
 def _interval_holds_margin(comparison: Comparison) -> bool:
-    return not comparison.guardrail.worsening_low > comparison.guardrail.margin
+    return bool(comparison.guardrail.worsening_low <= comparison.guardrail.margin)
 
 
 def _against_margin(results: Results, comparison: Comparison) -> ForestRow:

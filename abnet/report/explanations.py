@@ -51,10 +51,12 @@ def against_ordinary(results: Results, comparison: Comparison) -> list[str]:
     theirs, ours = (each.lift if is_lift else each.absolute for each in (plain, comparison.overall))
     arm = f" in {comparison.arm}" * (len(results.arms) > 2)
     opening = (
-        f"Such a test compares the arms' means, which gives {theirs.point} for "
-        f"{comparison.metric}{arm}."
+        f"Such a test compares the arms' means, which here gives {theirs.point} "
+        f"({theirs.bounds}) for {comparison.metric}{arm}."
     )
     if not is_launch(comparison):
+        if theirs.point == ours.point:
+            return []
         estimator = ESTIMATORS[comparison.overall.estimator]
         if estimator.surrounded_only:
             return [opening, f"abnet's {ours.point} is among users with most friends in their arm."]

@@ -115,6 +115,17 @@ def test_every_format_gives_the_decision_then_harm_then_the_goal(formats):
         assert text.count("from an ordinary test") == 1
 
 
+def test_the_passage_on_an_ordinary_test_has_the_plain_difference_beside_abnets():
+    assignment = design().assign("spread")
+    treated = assignment.arm.astype(float)
+    y = 10 + 4 * GRAPH.friends_mean(treated) + noise(12, 0.3)
+    passage = " ".join(exhibit(analysis(assignment, ["y"], y=y), "ordinary test").lead)
+    theirs, ours = map(float, re.findall(r"(?:gives|gets) \+([\d.]+)%", passage))
+    plain = 100 * (y[treated == 1].mean() / y[treated == 0].mean() - 1)
+    assert theirs == pytest.approx(plain, abs=0.1) and plain < 35
+    assert ours == pytest.approx(40, abs=3)
+
+
 def test_harm_is_on_the_first_screen_and_colour_follows_better(page):
     page.set_content(results_html(three_arms()))
     first = page.locator("tbody tr").first
