@@ -17,6 +17,8 @@ PARTS = [
     "retention",
     "trial",
     "feedback",
+    "decisions",
+    "breakdowns",
     "coverage",
     "aa",
     "health",

@@ -10,6 +10,7 @@ reads, so two faults in three are aimed at a random moment of its writing. Then 
 import argparse
 import contextlib
 import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from tests.support.faults import Trials
 from tests.support.postgres_server import PostgresServer
 from tests.support.rivals import Rivals
 from tests.support.workspace import Workspace
+
+PARTS = ["assign", "rivals"]
 
 
 def main() -> None:
@@ -26,6 +29,7 @@ def main() -> None:
     )
     for name, default in {"kills": 100, "races": 20, "stops": 20, "users": 5_000}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         root = stack.enter_context(tempfile.TemporaryDirectory())
@@ -41,12 +45,16 @@ def main() -> None:
                 folder, server.new_database() if server else f"{options.engine}:///{folder}/w.db"
             )
 
-        trials = Trials(new_workspace, options.users)
-        found = trials.run(trials.kill, options.kills) + trials.run(trials.race, options.races)
-        if server:
-            found += trials.run(partial(trials.stop, server), options.stops)
-        rivals = Rivals(new_workspace, options.users, wait=0 if options.engine == "duckdb" else 30)
-        found += rivals.kills(options.kills) + rivals.races(options.races)
+        found: Counter[str] = Counter()
+        if "assign" in options.parts:
+            trials = Trials(new_workspace, options.users)
+            found += trials.run(trials.kill, options.kills) + trials.run(trials.race, options.races)
+            if server:
+                found += trials.run(partial(trials.stop, server), options.stops)
+        if "rivals" in options.parts:
+            wait = 0 if options.engine == "duckdb" else 30
+            rivals = Rivals(new_workspace, options.users, wait)
+            found += rivals.kills(options.kills) + rivals.races(options.races)
     for outcome, count in sorted(found.items()):
         print(f"{count:4} {outcome}")
     if any("WRONG" in outcome for outcome in found):

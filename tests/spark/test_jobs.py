@@ -107,6 +107,7 @@ def test_the_snapshot_is_the_one_that_a_machine_stores(twins):
         spec = workspace.spec(engine=engine, **keys)
         assign(spec)
         details = run_job(spec, lambda store: store.details(store.log[-1])["graph"])
+        assert details.pop("digests").keys() == {"abnet_ties", "abnet_traits"}  # The engine's own.
         users = stored(workspace, "abnet_users")[["user_index", "user_id", "eligible"]]
         found.append(
             (details, users, *(stored(workspace, f"abnet_{t}") for t in ("ties", "traits")))

@@ -18,6 +18,8 @@ _PROCESSES.set_forkserver_preload(
         "abnet.backends.local.freeze",
         "abnet.jobs.spec_file",
         "abnet.experiment.lifecycle",
+        "abnet.backends.local.backend",
+        "tests.support.rivals",
         "abnet.cli.text",
         "abnet_adapters.postgresql",
         "tests.support.workspace",

@@ -46,9 +46,10 @@ class Rivals:
             self.seconds[command] = time.perf_counter() - start
 
     def kills(self, count: int) -> Counter[str]:
-        """Each command in turn is killed while it writes, and is then run again."""
+        """Each command in turn is killed while it writes, and is then run again. A trial in which
+        it finishes first is not one of the `count`, and brings that command's kills forward."""
         found: Counter[str] = Counter()
-        for _ in range(count // len(COMMANDS)):
+        while sum(times for outcome, times in found.items() if "killed" in outcome) < count:
             workspace, spec = self._running()
             first = workspace.assignments()
             for command in ("assign", *self.random.permutation(["pause", "launch"]), "stop"):
@@ -57,6 +58,7 @@ class Rivals:
                 time.sleep(self.random.uniform(0, self.seconds[command]))
                 job.process.kill()
                 fate = "finished first" if job.exit_code() == 0 else "killed"
+                self.seconds[command] *= 1.05 if fate == "killed" else 0.7
                 state = "new" if len(_published(workspace)) > before else "old"
                 is_sound = self._is_consistent(workspace, spec, first)
                 is_sound &= _job(command, spec).exit_code() == 0

@@ -3,9 +3,11 @@
 from datetime import UTC, datetime
 
 import pandas as pd
+import sqlalchemy as sa
 from openfeature.evaluation_context import EvaluationContext
 
 from abnet.jobs.api import Experiment
+from abnet.warehouse.adapters import connect
 from abnet_adapters.openfeature import AbnetProvider
 from tests.support.workspace import Workspace
 
@@ -15,8 +17,14 @@ def on(day: int, hour: int = 0) -> datetime:
 
 
 def serving(workspace: Workspace) -> pd.DataFrame:
-    rows = workspace.read("abnet_serving")
-    return rows.assign(**{k: pd.to_datetime(rows[k], utc=True) for k in ("valid_from", "valid_to")})
+    """Snowflake's stand-in sends a NULL time as 1970, so the engine says which rows are open."""
+    names = "experiment", "user_id", "arm", "valid_from", "valid_to"
+    view = sa.table("abnet_serving", *map(sa.column, names))
+    is_open = sa.case((view.c.valid_to.is_(None), 1), else_=0).label("is_open")
+    with connect(workspace.url, read_only=True) as warehouse:
+        rows = warehouse.read(sa.select(view, is_open)).to_pandas()
+    starts, ends = (pd.to_datetime(rows[name], utc=True) for name in names[-2:])
+    return rows.assign(valid_from=starts, valid_to=ends.mask(rows.is_open == 1))
 
 
 def at_moment(rows: pd.DataFrame, moment: datetime) -> pd.DataFrame:

@@ -19,8 +19,8 @@ def holdout_notes(store: Store, experiment: ExperimentRecord, window: PhaseWindo
         listed = "; ".join(_fate(each, end) for each in _timelines(store, experiment, end))
         yield (
             "This is a holdout. The estimate is the combined effect of what was kept from its "
-            f"control: {listed or 'nothing yet'}. Stopping or launching the holdout gives its users "
-            "all of that. To take a feature back, stop its own experiment."
+            f"control: {listed or 'nothing yet'}. Stopping or launching the holdout gives its "
+            "users all of that. To take a feature back, stop its own experiment."
         )
 
 
