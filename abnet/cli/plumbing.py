@@ -19,7 +19,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x80-\x9f]")
 
 
 def read_moment(text: str) -> datetime:
-    from abnet.spec.experiment import as_moment
+    from abnet.spec.values import as_moment
 
     try:
         return as_moment(text)

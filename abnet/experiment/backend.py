@@ -29,7 +29,8 @@ from abnet.graph.everyone import Result
 from abnet.graph.graph import Graph
 from abnet.sources.outcomes import Outcomes, Part
 from abnet.sources.relations import Relation, open_source
-from abnet.spec.experiment import OptionalSource, Spec
+from abnet.spec.experiment import Spec
+from abnet.spec.sources import OptionalSource
 from abnet.store.log import Run
 from abnet.store.store import Store
 

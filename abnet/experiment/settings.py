@@ -6,7 +6,8 @@ from typing import Any
 from abnet.errors import SpecError
 from abnet.experiment.record import AnalysisPlan, ExperimentRecord, MetricRule, named_control
 from abnet.options import Options
-from abnet.spec.experiment import Spec, SpecMetric, metric_kind
+from abnet.spec.experiment import Spec
+from abnet.spec.metrics import SpecMetric, metric_kind
 
 FROZEN_OPTIONS = ("estimator", "alpha", "covariates")
 """The analysis options that the frozen plan decides."""

@@ -27,7 +27,8 @@ from abnet.jobs.warehouse import run_on_backend
 from abnet.report.context import Context, command, phases_text
 from abnet.report.results_summary import results_markdown
 from abnet.sources.measures import group_by_source
-from abnet.spec.experiment import Spec, read_as_of
+from abnet.spec.experiment import Spec
+from abnet.spec.values import read_as_of
 from abnet.store.store import Store
 from abnet.store.tables import Command
 

@@ -16,7 +16,8 @@ from abnet.experiment.settings import (
     refuse_external,
 )
 from abnet.jobs.warehouse import run_on_backend
-from abnet.spec.experiment import Spec, read_as_of
+from abnet.spec.experiment import Spec
+from abnet.spec.values import read_as_of
 from abnet.store.store import Store
 from abnet.store.tables import Command
 

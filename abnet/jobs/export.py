@@ -19,7 +19,8 @@ from abnet.experiment.timeline import Timeline
 from abnet.jobs.output_files import replacing
 from abnet.jobs.warehouse import run_job
 from abnet.sources.files.cells import FORMULA_START
-from abnet.spec.experiment import Address, Spec, read_as_of
+from abnet.spec.experiment import Address, Spec
+from abnet.spec.values import read_as_of
 from abnet.store.platform_views import PLATFORMS
 from abnet.store.store import Store
 

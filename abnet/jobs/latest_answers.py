@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from abnet.experiment.record import ExperimentRecord
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from abnet.store.log import Run
 from abnet.store.store import Store
 

@@ -5,7 +5,8 @@ from datetime import date
 from abnet.experiment import snapshots
 from abnet.experiment.snapshots import Retired
 from abnet.jobs.warehouse import run_job
-from abnet.spec.experiment import Address, read_as_of
+from abnet.spec.experiment import Address
+from abnet.spec.values import read_as_of
 
 
 def retire(spec: Address, *, as_of: date | str | None = None, reason: str | None = None) -> Retired:

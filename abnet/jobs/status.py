@@ -22,7 +22,8 @@ from abnet.jobs.latest_answers import answer_of, primary_effects
 from abnet.jobs.output_files import is_markdown, refuse_bad_path, replacing
 from abnet.jobs.warehouse import run_job
 from abnet.report.status_summary import status_markdown
-from abnet.spec.experiment import Address, as_moment, read_as_of
+from abnet.spec.experiment import Address
+from abnet.spec.values import as_moment, read_as_of
 from abnet.store.log import Run
 from abnet.store.store import Store
 from abnet.store.tables import RECORDING, TRANSITIONS, Command

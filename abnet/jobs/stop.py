@@ -4,7 +4,8 @@ from datetime import date
 
 from abnet.experiment.lifecycle import Transitioned, transition
 from abnet.jobs.warehouse import run_job
-from abnet.spec.experiment import Address, read_as_of
+from abnet.spec.experiment import Address
+from abnet.spec.values import read_as_of
 from abnet.store.tables import Command
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from abnet.analysis.estimand import Window
 from abnet.sources.times import EPOCH, UNEVEN, Clock
-from abnet.spec.experiment import EntryWindow
+from abnet.spec.metrics import EntryWindow
 
 NEVER = 2**61
 """Later than any moment, with room to add a window."""

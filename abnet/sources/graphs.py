@@ -23,7 +23,8 @@ from abnet.sources.recency import recency
 from abnet.sources.relations import Relation, numbered, open_source
 from abnet.sources.times import DAY, EPOCH, Clock, open_clock
 from abnet.sources.users import read_users
-from abnet.spec.experiment import GraphSource, Spec
+from abnet.spec.experiment import Spec
+from abnet.spec.sources import GraphSource
 from abnet.warehouse.ids import is_one_of
 from abnet.warehouse.protocol import Expression, Warehouse
 

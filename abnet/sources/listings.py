@@ -21,7 +21,7 @@ from abnet.sources.entry import MICROSECOND, NEVER, Cadence, as_micros, as_momen
 from abnet.sources.measures import Measure
 from abnet.sources.relations import Relation, numbered
 from abnet.sources.times import DAY, Clock
-from abnet.spec.experiment import EntryWindow
+from abnet.spec.metrics import EntryWindow
 from abnet.warehouse.protocol import Expression
 
 Wanted = Mapping[str, tuple[Measure, Window]]

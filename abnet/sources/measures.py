@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from abnet.analysis.metrics import before_columns, is_of_events
 from abnet.errors import SpecError
 from abnet.sources.relations import Relation
-from abnet.spec.experiment import OptionalSource, OutcomesSource, SpecMetric
+from abnet.spec.metrics import SpecMetric
+from abnet.spec.sources import OptionalSource, OutcomesSource
 from abnet.warehouse.protocol import Expression
 
 USER_ID = "user_id"

@@ -22,7 +22,7 @@ from abnet.sources.history import bins_by_user
 from abnet.sources.listings import Listing
 from abnet.sources.measures import USER_ID
 from abnet.sources.spans import Span
-from abnet.spec.experiment import EntryWindow
+from abnet.spec.metrics import EntryWindow
 
 
 @dataclass(frozen=True)

@@ -38,15 +38,9 @@ from abnet.sources.outcomes import Outcomes, Part
 from abnet.sources.relations import QUERY_LABEL, Relation, numbered, open_source
 from abnet.sources.spans import Span, measure_span
 from abnet.sources.times import DAY, Clock, Grid, grid_of, open_clock
-from abnet.spec.experiment import (
-    SPEC_METRICS,
-    EntryWindow,
-    ExposuresSource,
-    OptionalSource,
-    OutcomesSource,
-    Spec,
-    SpecMetric,
-)
+from abnet.spec.experiment import Spec
+from abnet.spec.metrics import SPEC_METRICS, EntryWindow, SpecMetric
+from abnet.spec.sources import ExposuresSource, OptionalSource, OutcomesSource
 from abnet.warehouse.protocol import Expression, Warehouse
 
 Opener = Callable[[OptionalSource, Sequence[str]], AbstractContextManager[Relation]]

@@ -15,7 +15,7 @@ from abnet.errors import DataError, SpecError
 from abnet.graph.frames import match_column
 from abnet.sources.files.cells import Role, plain_text
 from abnet.sources.files.opening import is_parquet, open_file, parquet_parts
-from abnet.spec.experiment import OptionalSource
+from abnet.spec.sources import OptionalSource
 from abnet.warehouse.adapters import connect
 from abnet.warehouse.protocol import Expression, MissingTableError, Verbatim, Warehouse
 

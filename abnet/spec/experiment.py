@@ -2,308 +2,45 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
-from functools import reduce
+from datetime import timedelta
 from itertools import pairwise
-from operator import or_
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
     ByteSize,
     Discriminator,
     Field,
-    PlainSerializer,
     PrivateAttr,
     SecretStr,
     Tag,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from abnet.analysis import metrics as metric_module
-from abnet.analysis.metrics import Mean, Metric, is_of_events, require_directions
+from abnet.analysis.metrics import require_directions
 from abnet.analysis.options import AnalysisOptions
 from abnet.communities.options import CommunityOptions
 from abnet.design.options import DesignOptions
-from abnet.errors import SpecError, suggest
+from abnet.errors import suggest
 from abnet.lcanr.options import LcanrOptions
 from abnet.options import Options
 from abnet.planning.options import PlanOptions
-
-
-def _as_written(value: Any) -> datetime:
-    return datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
-
-
-def as_moment(value: Any) -> datetime:
-    """A date or a time as an instant in UTC, which is also its zone unless it names one."""
-    try:
-        moment = _as_written(value)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError(
-            "expected a date such as 2027-02-01, or a time such as 2027-02-01T09:00+01:00"
-        ) from None
-
-
-def read_as_of(value: date | str | None) -> datetime | None:
-    try:
-        return None if value is None else as_moment(value)
-    except ValueError as error:
-        raise SpecError(f"as_of: {error}.") from None
-
-
-def _in_range(moment: datetime) -> datetime:
-    """A window as long again must fit before it."""
-    if not 1900 <= moment.year < 2900:
-        raise ValueError("the year must be from 1900 to 2899; for no end, leave `ends` out")
-    return moment
-
-
-_UNITS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
-
-
-def _as_duration(value: Any) -> timedelta:
-    """The upper limit keeps many half-lives within the years that engines can hold."""
-    if written := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *(hour|day|week)s?", str(value).strip()):
-        value = float(written[1]) * _UNITS[written[2]]
-    if not isinstance(value, timedelta) or not _UNITS["hour"] <= value <= 1000 * _UNITS["day"]:
-        raise ValueError("expected a length of time from 1 hour to 1000 days, such as 28 days")
-    return value
-
-
-def _as_delay(value: Any) -> timedelta:
-    is_none = value == timedelta() or re.fullmatch(r"0+( *(hour|day|week)s?)?", str(value).strip())
-    return timedelta() if is_none else _as_duration(value)
-
-
-def _beside_spec(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path.cwd()) / path.expanduser()
-
-
-Moment = Annotated[
-    datetime, BeforeValidator(as_moment, json_schema_input_type=str), AfterValidator(_in_range)
-]
-_IN_DAYS = PlainSerializer(lambda length: f"{length / _UNITS['day']:.12g} days", when_used="json")
-Duration = Annotated[timedelta, BeforeValidator(_as_duration, json_schema_input_type=str), _IN_DAYS]
-Delay = Annotated[timedelta, BeforeValidator(_as_delay, json_schema_input_type=str), _IN_DAYS]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-
-
-class OptionalSource(Options):
-    """Where rows come from: at most one of `table`, `query` and `file`."""
-
-    table: str | None = None
-    """A table or view in the warehouse, with its schema if need be."""
-    query: str | None = None
-    """A SELECT statement in the warehouse's own SQL."""
-    file: Annotated[Path, AfterValidator(_beside_spec)] | None = None
-    """A file, relative to the spec."""
-    sheet: str | None = None
-    """The sheet of a workbook; by default the one that has the columns."""
-    encoding: str = "utf-8"
-    """The encoding of a text file that has no byte-order mark."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark of a text file, where its numbers leave that in doubt."""
-
-    @property
-    def has_source(self) -> bool:
-        return bool(self.table or self.query or self.file)
-
-    @model_validator(mode="after")
-    def _at_most_one(self) -> Self:
-        if sum(map(bool, (self.table, self.query, self.file))) > 1:
-            raise ValueError("give only one of table, query and file")
-        return self
-
-
-class Source(OptionalSource):
-    """Where rows come from: one of `table`, `query` and `file`."""
-
-    @model_validator(mode="after")
-    def _at_least_one(self) -> Self:
-        if not self.has_source:
-            raise ValueError("give one of table, query and file")
-        return self
-
-
-class GraphSource(Source):
-    """The ties between users, one row per edge."""
-
-    source: str = "src"
-    """The column of the user who is influenced, if the graph is directed."""
-    target: str = "dst"
-    """The column of the user who influences."""
-    weight: str | None = None
-    """A column of tie strengths."""
-    directed: bool = False
-    """Whether influence runs only from target to source, as when source follows target."""
-    time: str | None = None
-    """When each edge was made. Edges are cut at the earlier of `starts` and --as-of."""
-    half_life: Duration | None = None
-    """For a log of interactions, the age at which a row counts half, such as `28 days`. The rows
-    of a pair then add up. It needs `time`."""
-    bipartite: bool = False
-    """Whether source and target are two kinds of user, such as buyers and sellers."""
-    side: Literal["source", "target"] | None = None
-    """The side of a two-sided graph that the experiment runs on."""
-    header: bool | None = None
-    """Whether a file names its columns, where its first row leaves that in doubt."""
-
-    @property
-    def weight_name(self) -> str | None:
-        """Of the edges' weights as they are read, if they have any."""
-        return self.weight or ("weight by recency" if self.half_life else None)
-
-    @model_validator(mode="after")
-    def _ages_need_times(self) -> Self:
-        if self.half_life and not self.time:
-            raise ValueError("`half_life` needs `time`, the column of when each row happened")
-        return self
-
-
-class UsersSource(OptionalSource):
-    """Who is eligible, one row per user. With no source, everyone in the graph."""
-
-    id: str = "user_id"
-    covariates: tuple[str, ...] = ()
-    """Traits to balance the arms on and to adjust for."""
-    baseline: str | None = None
-    """The column with the pre-period level of the main metric."""
-
-
-class OutcomesSource(Source):
-    """What users did: one row per user or, with `time`, one row per event."""
-
-    id: str = "user_id"
-    time: str | None = None
-    """When each event happened. Events are aggregated per user within the window."""
-
-
-class ExposuresSource(OutcomesSource):
-    """A log of the users who met the feature or, in control, would have."""
-
-    where: str | None = None
-    """A SQL condition on the rows, such as the experiment's name in a shared log."""
-
-
-class EntryWindow(Options):
-    """The time in which a user's events count, from when that user entered the experiment."""
-
-    start: Delay = Field(timedelta(), alias="from")
-    """How long after their entry it opens, such as `7 days`; by default at once."""
-    end: Duration = Field(alias="to")
-    """How long after their entry it closes. That moment no longer counts."""
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.start >= self.end:
-            raise ValueError("`to` must be after `from`: day 7 is {from: 7 days, to: 8 days}")
-        return self
-
-
-class MetricRows(OptionalSource):
-    """The rows behind a metric: by default those of `outcomes`."""
-
-    id: str | None = None
-    """The column of the user who gets the credit; by default that of `outcomes`."""
-    time: str | None = None
-    """When each event happened; by default that of `outcomes`."""
-    where: str | None = None
-    """A SQL condition on the rows."""
-    aggregate: Literal["sum", "count", "any", "distinct"] | None = None
-    """How a user's rows become one value; for events, by default their sum."""
-    window: EntryWindow | None = None
-    """Count events only this long after each user's entry, and only users for whom it is over."""
-    funnel: tuple[Annotated[str, Field(min_length=1)], ...] | None = Field(None, max_length=20)
-    """SQL conditions on the events, one for each step. The metric is the share of all users who
-    take them in order. `value`, or `numerator` and `denominator`, may name steps by number."""
-
-
-class SpecMetric(Metric, MetricRows):
-    @model_validator(mode="after")
-    def _one_unit(self) -> Self:
-        if is_of_events(self) and self.aggregate:
-            raise ValueError(
-                "give `of: events` for single events or `aggregate` for users' totals, not both"
-            )
-        if is_of_events(self) and self.window:
-            raise ValueError("a quantile `of: events` takes no `window`; one of users' totals does")
-        return self
-
-    @model_validator(mode="after")
-    def _check_funnel(self) -> Self:
-        if self.funnel is None:
-            return self
-        if len(self.funnel) < 2 or len(set(self.funnel)) < len(self.funnel):
-            raise ValueError("funnel: give two or more steps, each with a different condition")
-        for key in ("aggregate", "quantile", "winsorize", "winsorize_low", "missing"):
-            if getattr(self, key, None) not in (None, "any", "zero"):
-                raise ValueError(f"leave out `{key}`: each user completes a `funnel` or does not")
-        numbers = [str(number) for number in range(1, len(self.funnel) + 1)]
-        steps = [getattr(self, key) or numbers[-1] for key in self.inputs]
-        for key, step in zip(self.inputs, steps, strict=True):
-            if step not in numbers:
-                raise ValueError(f"{key}: in a `funnel`, a step's number from 1 to {numbers[-1]}")
-        if any(int(later) <= int(earlier) for later, earlier in pairwise(steps)):
-            raise ValueError("in a `funnel`, `numerator` must be a later step than `denominator`")
-        return self
-
-    def without_rows(self, **changes: Any) -> Metric:
-        """As an analysis takes it."""
-        kind = METRIC_KINDS[metric_kind(self)]
-        return kind(**{key: getattr(self, key) for key in kind.model_fields} | changes)
-
-
-METRIC_KINDS: dict[str, type[Metric]] = {
-    name.lower(): kind
-    for name, kind in vars(metric_module).items()
-    if isinstance(kind, type) and issubclass(kind, Metric) and kind is not Metric
-}
-SPEC_METRICS: dict[str, Any] = {
-    name: type(kind)(
-        f"{kind.__name__}Metric",
-        (kind, SpecMetric),
-        {"__doc__": kind.__doc__, "__module__": __name__},
-    )  # type: ignore[misc]
-    for name, kind in METRIC_KINDS.items()
-}
-globals().update({model.__name__: model for model in SPEC_METRICS.values()})  # For pickle.
-
-
-def metric_kind(metric: Any) -> str:
-    """The kind that takes most of the keys that a mean does not; with none, a mean."""
-    keys = set(metric if isinstance(metric, dict) else getattr(metric, "__dict__", ()))
-    own = keys - set(Mean.model_fields)
-    matches = {name: len(own & set(kind.model_fields)) for name, kind in METRIC_KINDS.items()}
-    return max(matches, key=matches.__getitem__)
-
-
-if TYPE_CHECKING:
-    AnyMetric = SpecMetric
-else:
-    _TAGGED = (Annotated[model, Tag(name)] for name, model in SPEC_METRICS.items())
-    AnyMetric = Annotated[reduce(or_, _TAGGED), Discriminator(metric_kind)]
-
-
-class AssignmentSource(Source):
-    """An experiment that was randomized elsewhere, one row per user."""
-
-    id: str = "user_id"
-    arm: str = "arm"
-    """The column that names each user's arm."""
-    control: str = "control"
-    """The value of `arm` that marks the control."""
-    weights: dict[str, float] | None = None
-    """Each arm's planned share."""
-    cluster: str | None = None
-    """The column of the unit that was randomized, if it was not the user."""
-    block: str | None = None
-    """The column of the groups within which units were randomized."""
+from abnet.spec.metrics import (
+    AnyMetric,
+)
+from abnet.spec.sources import (
+    AssignmentSource,
+    ExposuresSource,
+    GraphSource,
+    OutcomesSource,
+    UsersSource,
+)
+from abnet.spec.values import (
+    Moment,
+    Name,
+    as_written,
+)
 
 
 class RampStep(Options):
@@ -471,7 +208,7 @@ class Spec(Address):
     def _keep_zone(cls, values: Any, handler: Any) -> Self:
         spec = handler(values)
         if isinstance(values, dict) and spec.starts:
-            spec._utc_offset = _as_written(values["starts"]).utcoffset() or timedelta()
+            spec._utc_offset = as_written(values["starts"]).utcoffset() or timedelta()
         return spec
 
     @model_validator(mode="after")

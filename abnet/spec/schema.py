@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from abnet.spec.experiment import SPEC_METRICS, Spec
+from abnet.spec.experiment import Spec
+from abnet.spec.metrics import SPEC_METRICS
 
 
 class _ForYaml(GenerateJsonSchema):

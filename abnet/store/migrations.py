@@ -10,7 +10,7 @@ migration may be repeated, killed or raced.
 
 import sqlalchemy as sa
 
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from abnet.store.log import Log
 from abnet.store.platform_views import PLATFORMS, platform_views
 from abnet.store.serving import ServedPeriod, StoredTimeline

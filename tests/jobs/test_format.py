@@ -12,7 +12,7 @@ from abnet.jobs.analyze import analyze
 from abnet.jobs.assign import assign
 from abnet.jobs.status import status
 from abnet.jobs.warehouse import run_job
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from abnet.store.tables import FORMAT_VERSION, StoreTables
 from abnet.store.views import public_views
 from abnet.warehouse.adapters import connect

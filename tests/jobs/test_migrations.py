@@ -19,7 +19,7 @@ from abnet.jobs.erase import erase
 from abnet.jobs.export import export
 from abnet.jobs.status import status
 from abnet.jobs.warehouse import run_job
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from abnet.store.log import OvertakenError
 from abnet.store.migrations import AS_IN_FORMAT_1
 from abnet.store.platform_views import platform_views

@@ -6,7 +6,7 @@ import pytest
 
 from abnet.jobs.assign import assign
 from abnet.sources import histograms
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from tests.job_fixtures import USERS, stocked
 from tests.spark.test_jobs import assert_same_analysis
 

@@ -10,7 +10,7 @@ from abnet.jobs.assign import assign
 from abnet.jobs.communities import communities
 from abnet.jobs.erase import erase
 from abnet.jobs.warehouse import run_job
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from tests.job_fixtures import (
     DECAYED,
     MEASURED,

@@ -15,7 +15,7 @@ from abnet.jobs.analyze import analyze
 from abnet.jobs.assign import assign
 from abnet.jobs.erase import erase
 from abnet.jobs.warehouse import run_job
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from abnet.warehouse.adapters import connect
 from tests.job_fixtures import PEOPLE, SAMPLE, STARTS, USERS, skewed_events
 from tests.support.serving import live_and_compare

@@ -13,7 +13,7 @@ import pandas as pd
 from abnet.jobs.assign import assign
 from abnet.jobs.spec_file import load_spec
 from abnet.simulation.graphs import social_graph
-from abnet.spec.experiment import as_moment
+from abnet.spec.values import as_moment
 from tests.support.postgres_server import PostgresServer
 from tests.support.processes import Job
 from tests.support.workspace import NO_ASSIGNMENTS, Workspace

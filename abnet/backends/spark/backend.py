@@ -15,7 +15,8 @@ from abnet.experiment.changes import Changes
 from abnet.experiment.layers import LayerPeers
 from abnet.experiment.schedule import Schedule
 from abnet.sources.relations import Relation
-from abnet.spec.experiment import OptionalSource, Spec
+from abnet.spec.experiment import Spec
+from abnet.spec.sources import OptionalSource
 from abnet.store.log import Run
 from abnet.store.store import Store
 

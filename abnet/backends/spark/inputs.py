@@ -23,7 +23,8 @@ from abnet.sources.files.opening import is_parquet
 from abnet.sources.graphs import EdgeReader
 from abnet.sources.relations import Relation, numbered, open_source
 from abnet.sources.users import user_columns
-from abnet.spec.experiment import OptionalSource, Spec
+from abnet.spec.experiment import Spec
+from abnet.spec.sources import OptionalSource
 from abnet.store.erased import erasure_salt, has_digests_as_typed
 from abnet.store.log import Run
 from abnet.store.store import Store

@@ -16,7 +16,8 @@ from abnet.analysis.analyze import analyze
 from abnet.analysis.inference.looks import share_of_error
 from abnet.design.design import Design
 from abnet.experiment.designing.history import read_history
-from abnet.spec.experiment import Spec, SpecMetric
+from abnet.spec.experiment import Spec
+from abnet.spec.metrics import SpecMetric
 from abnet.warehouse.protocol import Warehouse
 
 DRAWS = 8

@@ -20,7 +20,9 @@ from abnet.sources.outcomes import Outcomes, not_among
 from abnet.sources.queries import OutcomeReader
 from abnet.sources.spans import Span
 from abnet.sources.times import DAY, midnight
-from abnet.spec.experiment import OptionalSource, OutcomesSource, Spec, SpecMetric
+from abnet.spec.experiment import Spec
+from abnet.spec.metrics import SpecMetric
+from abnet.spec.sources import OptionalSource, OutcomesSource
 from abnet.warehouse.protocol import MissingTableError, Warehouse
 
 USUAL_DAYS = 14

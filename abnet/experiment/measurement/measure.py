@@ -23,7 +23,8 @@ from abnet.experiment.measurement.triggers import Triggered, triggered_by_phase
 from abnet.experiment.phases import PhaseWindow
 from abnet.sources.outcomes import Outcomes
 from abnet.sources.queries import OutcomeReader
-from abnet.spec.experiment import Spec, SpecMetric
+from abnet.spec.experiment import Spec
+from abnet.spec.metrics import SpecMetric
 
 
 def fitted_to_rows(backend: Backend, window: PhaseWindow) -> PhaseWindow:

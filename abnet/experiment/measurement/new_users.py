@@ -36,7 +36,7 @@ from abnet.sources.outcomes import Outcomes
 from abnet.sources.queries import OutcomeReader
 from abnet.sources.relations import Relation, holds_text, numbered
 from abnet.sources.users import plain_column, user_columns, without_traits
-from abnet.spec.experiment import SpecMetric
+from abnet.spec.metrics import SpecMetric
 from abnet.store.snapshot import nullable
 from abnet.store.tables import Command
 from abnet.warehouse.ids import canonical_sql

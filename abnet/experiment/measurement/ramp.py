@@ -7,7 +7,7 @@ from abnet.analysis.metrics import Mean, Ratio, is_of_events
 from abnet.analysis.ramp import Scaling
 from abnet.analysis.results import Check, worst_first
 from abnet.analysis.solution import Solution
-from abnet.spec.experiment import SpecMetric
+from abnet.spec.metrics import SpecMetric
 
 SIZE_CHECKS = ("cluster_count", "dominant_cluster")
 """These follow from the design alone, so leaving a phase out for them cannot bias the rest."""

@@ -11,7 +11,8 @@ from abnet.analysis.results import Results
 from abnet.experiment.phases import PhaseWindow
 from abnet.experiment.record import find_experiment
 from abnet.experiment.timeline import Timeline
-from abnet.spec.experiment import Spec, as_moment
+from abnet.spec.experiment import Spec
+from abnet.spec.values import as_moment
 from abnet.store.store import Rows, Store
 from abnet.store.tables import Command, StoreTables
 from abnet.warehouse.protocol import TIMESTAMP

@@ -19,7 +19,7 @@ import webencodings
 from abnet.errors import DataError, SpecError
 from abnet.sources.files import formats
 from abnet.sources.files.layout import HEAD_ROWS, find_header
-from abnet.spec.experiment import OptionalSource
+from abnet.spec.sources import OptionalSource
 
 SEPARATORS = (",", "\t", ";", "|", " ")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from abnet.errors import DataError
 from abnet.sources.files.cells import SAMPLED_CELLS, all_match
 from abnet.sources.files.formats import FROM_ADJACENCY_LIST, FROM_MATRIX
-from abnet.spec.experiment import GraphSource
+from abnet.spec.sources import GraphSource
 
 KONECT_COLUMNS = 4
 """Source, target, weight and time."""

@@ -3,7 +3,7 @@
 import re
 
 from abnet.errors import DataError
-from abnet.spec.experiment import GraphSource, OptionalSource
+from abnet.spec.sources import GraphSource, OptionalSource
 
 _NETWORKX = "networkx.to_pandas_edgelist({}, 'src', 'dst').to_csv('edges.csv')"
 _FORMATS = {

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from abnet.errors import DataError, suggest
 from abnet.sources.files.edge_lists import edge_list_names, refuse_lists
-from abnet.spec.experiment import GraphSource, OptionalSource
+from abnet.spec.sources import GraphSource, OptionalSource
 
 HEAD_ROWS = 200
 """How far down a header may be. A judgement."""

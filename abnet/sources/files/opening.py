@@ -14,7 +14,7 @@ from abnet.errors import DataError, suggest
 from abnet.sources.files.cells import Role, typed
 from abnet.sources.files.delimited import read_delimited
 from abnet.sources.files.layout import HEAD_ROWS, find_header, named_rows
-from abnet.spec.experiment import OptionalSource
+from abnet.spec.sources import OptionalSource
 from abnet.warehouse.protocol import MissingTableError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
