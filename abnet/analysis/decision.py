@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from abnet.analysis.estimand import Estimand
-from abnet.analysis.inference.looks import share_of_error
+from abnet.analysis.inference.looks import share_of_breach, share_of_error
 from abnet.analysis.inference.tables import holm
 from abnet.analysis.options import Look
 from abnet.analysis.results import Decision, Results
@@ -49,30 +48,26 @@ class _Arm:
 def decide(results: Results) -> Decision:
     """What the estimates call for, if the health checks hold."""
     estimand = results.estimand
-    if gone := _unmeasured(estimand):
-        reason = f"The frozen rule needs {', '.join(gone)}, which the spec's metrics lack."
-        return Decision("inconclusive", None, (reason,))
+    if estimand.decided_by and estimand.goal.name != estimand.decided_by[0]:
+        return Decision("inconclusive", None, estimand.reservations)
     arms = _arms(results)
     if not arms:
         return Decision("inconclusive", None, ("No treatment has users to compare.",))
     ranked = sorted(
         arms, key=lambda arm: (not arm.qualifies, -np.nan_to_num(arm.gain, nan=-np.inf))
     )
-    reasons = [line for arm in ranked for line in _reasons(arm, is_alone=len(arms) == 1)]
-    if (best := ranked[0]).qualifies:
-        return Decision("launch", best.name, (*reasons, *_rivals(results, best, ranked[1:])))
+    reasons = [line for arm in ranked for line in _reasons(results, arm, is_alone=len(arms) == 1)]
     if all(arm.does_harm for arm in arms):
         return Decision("stop", None, tuple(reasons))
+    if estimand.reservations:
+        return Decision("inconclusive", None, (*estimand.reservations, *reasons))
+    if (best := ranked[0]).qualifies:
+        return Decision("launch", best.name, (*reasons, *_rivals(results, best, ranked[1:])))
     waits = [_days_needed(results, arm, len(arms)) for arm in arms if not arm.does_harm]
     days = min(filter(None, waits), default=None)
     more = days - results.look.day if days and results.look else None
     reasons += _outlook(results, more)
     return Decision("continue" if results.interim else "inconclusive", None, tuple(reasons), more)
-
-
-def _unmeasured(estimand: Estimand) -> list[str]:
-    names = {metric.name for metric in estimand.metrics}
-    return [name for name in estimand.decided_by if name not in names]
 
 
 def goal_rows(results: Results) -> pd.DataFrame:
@@ -99,7 +94,7 @@ def _arms(results: Results) -> list[_Arm]:
     ]
 
 
-def _reasons(arm: _Arm, *, is_alone: bool) -> Iterator[str]:
+def _reasons(results: Results, arm: _Arm, *, is_alone: bool) -> Iterator[str]:
     """Harm first."""
     subject = "A launch" if is_alone else f"Launching {arm.name}"
     by_status = {
@@ -108,7 +103,9 @@ def _reasons(arm: _Arm, *, is_alone: bool) -> Iterator[str]:
     }
     for each in by_status["breached"]:
         size = f" by {each.worsening:.1%}" if np.isfinite(each.worsening) else ""
-        yield f"{subject} would worsen {each.metric}{size}, past its margin of {_margin(each)}."
+        late = f", going by the days from {each.start:%Y-%m-%d}" if pd.notna(each.start) else ""
+        margin = f"past its margin of {_margin(each)}"
+        yield f"{subject} would worsen {each.metric}{size}, {margin}{late}."
     goal = arm.goal
     if np.isnan(arm.gain):
         yield f"{subject} has no estimate for {goal.metric}. {goal.note or ''}".strip()
@@ -124,7 +121,9 @@ def _reasons(arm: _Arm, *, is_alone: bool) -> Iterator[str]:
         worst = f": it could be {each.worsening_high:.1%} worse" * bool(np.isfinite(each.worsening))
         yield f"{subject} is not shown to keep {each.metric} within {_margin(each)}{worst}."
     for each in by_status["unknown"]:
-        yield f"{subject} has no estimate for the guardrail {each.metric}."
+        effects = results.effects[results.effects.is_primary & results.effects.community.isna()]
+        why = effects.note[(effects.metric == each.metric) & (effects.arm == arm.name)].item()
+        yield f"{subject} has no estimate for the guardrail {each.metric}. {why or ''}".strip()
     if within := by_status["within"]:
         kept = ", ".join(f"{each.metric} within {_margin(each)}" for each in within)
         yield f"{subject} would keep {kept}."
@@ -157,17 +156,22 @@ def _days_needed(results: Results, arm: _Arm, arm_count: int) -> int | None:
         return None
     near = min(abs(goal.ci_low - goal.estimate), abs(goal.ci_high - goal.estimate))
     now = stdtrit(goal.df, 1 - results.alpha * share_of_error(look) / 2)
-    # In standard errors, with more being better; and the number of tests that share the rate.
+    # In standard errors, with more being better; and the tests that share the rate of harm.
     tests = [(arm.gain * now / (near or np.inf), goal.df, arm_count)]
-    tests += [(-each.excess, each.df, 1) for each in arm.guardrails]
+    tests += [(-each.excess, each.df, len(results.guardrails)) for each in arm.guardrails]
     score, df, count = np.transpose(tests)
+    # More days bring no more data to a metric with a window from entry.
+    is_growing = [row.metric not in results.estimand.counted for row in (goal, *arm.guardrails)]
     for day in range(look.day + 1, look.day + LONGEST_WAIT + 1):
         # Past the planned end, it is the last day of a longer experiment.
         days = look.days and max(look.days, day)
         later = Look(day=day, days=days, earlier_days=look.earlier_days)
-        critical = stdtrit(df, 1 - results.alpha * share_of_error(later) / count / 2)
+        good = stdtrit(df, 1 - results.alpha * share_of_error(later) / arm_count / 2)
+        shares = np.r_[share_of_error(later), [share_of_breach(later)] * len(arm.guardrails)]
+        bad = -stdtrit(df, 1 - results.alpha * shares / count / 2)
         growth = np.sqrt((look.earlier_days + day) / (look.earlier_days + look.day))
-        if (score * growth > critical).all() or (score * growth < -critical).any():
+        grown = score * np.where(is_growing, growth, 1)
+        if (grown > good).all() or (grown < bad).any():
             return day
     return None
 
@@ -176,9 +180,13 @@ def _outlook(results: Results, more: int | None) -> list[str]:
     if (look := results.look) is None:
         return []
     estimand = results.estimand
-    if more is None and {estimand.goal.name, *results.guardrails.metric} & {*estimand.unmeasured}:
-        waiting = dict.fromkeys(results.guardrails.metric).keys() - {estimand.goal.name}
-        return [why for name, why in estimand.unmeasured.items() if name in waiting]
+    deciding = {estimand.goal.name, *results.guardrails.metric}
+    if more is None and (
+        deciding & {*estimand.unmeasured} or "unknown" in {*results.guardrails.status}
+    ):
+        return []  # The reasons have said why there is no estimate.
+    if more is None and deciding & {*estimand.counted}:
+        return ["More days add nothing to a window that has closed: it would take more users."]
     if more is None:
         return ["If the estimates hold, even a year more would not settle it."]
     wait = f"at least {more} more day{'s' * (more != 1)}"

@@ -74,6 +74,8 @@ class Estimand(Generic[M]):
     """Columns of the users that were stored before the arms could change them."""
     decided_by: tuple[str, ...] = ()
     """The goal and then the guardrails of a frozen rule, if `metrics` may have changed since."""
+    reservations: tuple[str, ...] = ()
+    """Why these estimates cannot call for a launch, whatever they show."""
     counted: Mapping[str, str] = field(default_factory=dict)
     """For each metric with a window from its users' entry, the column that says who counts."""
     unmeasured: Mapping[str, str] = field(default_factory=dict)

@@ -64,6 +64,7 @@ def combine_phases(
         ],
         periods=[period for each in solutions for period in each.periods],
         tests={key: found for each in metrics.values() for key, found in each.tests().items()},
+        last_phase=(last.estimand.window, last.effects[0]),
     )
     frames = [_phase_frame(number, each, metrics) for number, each in phases.items()]
     return replace(combined.results(), phases=stack_frames(frames, PHASE_COLUMNS))

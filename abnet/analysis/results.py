@@ -50,6 +50,7 @@ GUARDRAIL_COLUMNS = (
     | {"status": "str"}
     | dict.fromkeys(["margin", "worsening", "worsening_low", "worsening_high"], "float64")
     | dict.fromkeys(["excess", "df", "p_value"], "float64")
+    | _WINDOW_COLUMNS
 )
 CONTRAST_COLUMNS = (
     _PAIR
@@ -160,7 +161,8 @@ class Results:
         guardrails: By `metric` and `arm`: its `margin`; its `worsening` as a share of the untreated
             level, from `worsening_low` to `worsening_high`; the `excess` of that over the margin in
             standard errors, with `df` and `p_value`; and the `status` within, breached, unclear
-            or, with no estimate, unknown.
+            or, with no estimate, unknown. If only the latest days show a breach, the figures are
+            theirs, from `start` to `end`.
         contrasts: By `metric`, the effect of an `arm` less that of the treatment `versus`, with an
             interval. `p_adjusted` allows for the metric's other pairs.
         differences: By `metric`, `arm` and `segment` (null for the communities), the test that the

@@ -33,6 +33,8 @@ from abnet.design.assignment import Assignment
 EXTRAPOLATION = 0.2
 """Below this share of spillover in the plain difference, the global effect is extrapolated. A
 judgement."""
+RECENT_WEEKS = 2
+"""In which a guardrail is also tested by itself. The last may be only a day long."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Solution:
     periods: Sequence[tuple[Window, Effects]]
     tests: Tests
     """Those that do not follow from `effects`."""
+    last_phase: tuple[Window, Effects] | None = None
+    """Its own, if `effects` combine several. Some metrics' leave it out."""
 
     def results(self) -> Results:
         estimand, study, tables, headline = self.estimand, self.study, self.tables, self.effects[0]
@@ -69,6 +73,8 @@ class Solution:
         differences = difference_frame(tables, groupings, estimand.goal.name)
         communities = differences[differences.segment.isna()].assign(test="communities_differ")
         tests = tables.test_frame(headline, self.tests, trend_tests)
+        recent = [each for each in self.periods if each[0] in estimand.weeks[1:][-RECENT_WEEKS:]]
+        recent += filter(None, [self.last_phase])
         results = Results(
             tables.effect_frame(headline, study.groupings[0]),
             tables.part_frame(headline),
@@ -86,7 +92,7 @@ class Solution:
             trends=trends,
             feedback=tables.feedback_frame(headline),
             look=tables.look,
-            guardrails=guardrail_frame(tables, headline, estimand.metrics),
+            guardrails=guardrail_frame(tables, headline, estimand.metrics, recent),
             contrasts=contrast_frame(tables, headline),
             differences=differences,
             weeks=self._week_frame(),

@@ -39,6 +39,8 @@ class PhaseWindow:
     """For each timed metric of a ramp, the periods that its rows total."""
     is_superseded: bool = False
     """Whether it is of one phase, and a later one has begun."""
+    is_followed: bool = False
+    """Whether it is of one phase, and a later one has begun or is to."""
     gaps: tuple[Window, ...] = ()
     """When the arms were not served as drawn, in the window or outside it."""
 
@@ -160,7 +162,10 @@ def window_of(
         )
     if is_whole:
         return _with_phases(replace(window, steps=tuple(filter(None, starts[1:phase]))))
-    return replace(window, is_superseded=phase < chosen_phase(spec, starts, None, served))
+    is_superseded = phase < chosen_phase(spec, starts, None, served)
+    is_to_rise = experiment and experiment.phases[phase - 1].traffic < spec.design.final_traffic
+    is_followed = is_superseded or bool(is_to_rise and timeline and not timeline.closed_at)
+    return replace(window, is_superseded=is_superseded, is_followed=is_followed)
 
 
 def _last_served(moment: datetime, gaps: Sequence[Window]) -> datetime:

@@ -98,6 +98,23 @@ def with_frozen_rule(spec: Spec, plan: AnalysisPlan) -> Spec:
     return spec.model_copy(update={"metrics": tuple(metrics)})
 
 
+def rule_reservations(spec: Spec, plan: AnalysisPlan) -> tuple[str, ...]:
+    """A rule would not be frozen if its metrics could be dropped or redefined."""
+    now, reasons = analysis_plan(spec), []
+    for name in decided_by(plan):
+        if name not in now.metrics:
+            reasons.append(f"The frozen rule needs {name}, which the spec's metrics lack.")
+        elif is_redefined(name, plan, now):
+            reasons.append(f"The frozen rule needs {name} as it was defined, and it has changed.")
+    return tuple(reasons)
+
+
+def is_redefined(name: str, frozen: AnalysisPlan, now: AnalysisPlan) -> bool:
+    """Or added, or removed."""
+    has_new_form = frozen.forms and frozen.forms.get(name) != (now.forms or {}).get(name)
+    return frozen.metrics.get(name) != now.metrics.get(name) or bool(has_new_form)
+
+
 def decided_by(plan: AnalysisPlan) -> tuple[str, ...]:
     """`Estimand.decided_by`."""
     goal = list(plan.rule)[:1]

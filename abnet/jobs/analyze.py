@@ -202,6 +202,7 @@ def _publish(
     left_out = "results", "report", *BREAKDOWNS
     details = {key: value for key, value in analyzed.summary().items() if key not in left_out}
     details |= {
+        "is_one_phase": analyzed.period.is_followed,
         "goal": results.estimand.goal.name,
         "better": results.estimand.better(results.estimand.goal.name),
         "extrapolated": results.extrapolated,

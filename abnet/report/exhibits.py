@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
+
 from abnet.analysis.results import Results
 from abnet.report import answers, explanations
 from abnet.report.comparisons import Comparison, Effect, new_user_effects
@@ -59,6 +61,11 @@ def harm(results: Results, found: Sequence[Comparison]) -> Exhibit | None:
         notes.append(
             "Harm has an error rate of its own, spent early. So a breach can be shown while the "
             "interval still holds the margin."
+        )
+    if any(pd.notna(each.guardrail.start) for each in guarded):
+        notes.append(
+            "A breach shows in the latest days, as the decision's reasons say. The rows here are "
+            "of the whole window, whose average hides it."
         )
     if moved:
         listed = "; ".join(f"{name_of(results, e)} {e.overall.shown.point}" for e in moved)

@@ -8,7 +8,7 @@ from math import ceil
 from abnet.analysis.estimand import Window
 from abnet.analysis.results import Results
 from abnet.report import answers
-from abnet.report.comparisons import Comparison
+from abnet.report.comparisons import Comparison, rows_by_pair
 from abnet.report.context import Context, command, dates
 
 EARLY = {
@@ -53,12 +53,20 @@ def verdict(results: Results, found: Sequence[Comparison], context: Context) -> 
 
 
 def _harm(results: Results, found: Sequence[Comparison]) -> str:
-    """What the decision leaves standing: a breach in another arm, or harm with no guardrail."""
+    """What the decision leaves standing: a breach in another arm or among new users, or harm with
+    no guardrail."""
     by_arm: dict[str, list[str]] = {}
     for each in found:
         is_unguarded = each.guardrail is None and answers.overall_tone(results, each) == "worse"
         if each.is_breached or is_unguarded:
             by_arm.setdefault(each.arm, []).append(each.metric)
+    margins = {(each.metric, each.arm): each.guardrail for each in found}
+    for (metric, arm), (row, *_) in rows_by_pair(results.new_users).items():
+        is_lower = results.estimand.better(metric) == "lower"
+        least = row.relative_ci_low if is_lower else -row.relative_ci_high
+        guardrail = margins.get((metric, arm))
+        if guardrail is not None and row.p_adjusted < results.alpha and least > guardrail.margin:
+            by_arm.setdefault(arm, []).append(f"new users' {metric}")
     return "; ".join(
         f"{arm if len(results.arms) > 2 else 'it'} worsens {', '.join(names)}"
         for arm, names in by_arm.items()

@@ -28,7 +28,7 @@ RAMP = {"cluster": "school", "traffic": 0.6, "ramp": [{"starts": on(6), "traffic
 ANDROID = np.arange(USERS) % 3 == 0
 
 
-def live(workspace, harm=0.0, gain=lambda day: 1.0):
+def live(workspace, harm=0.0, gain=lambda day: 1.0, harmful_from=1):
     """`harm` is on Android alone."""
     rows, random, days = serving(workspace), np.random.default_rng(0), []
     ids = PEOPLE.user_id.astype(str)
@@ -36,7 +36,7 @@ def live(workspace, harm=0.0, gain=lambda day: 1.0):
         treated = ids.map(arms_in(rows, on(day))) == "treatment"
         days.append(pd.DataFrame({
             "user_id": ids, "at": on(day), "n": random.normal(10 + gain(day) * treated),
-            "crashes": random.poisson(1 + harm * treated * ANDROID),
+            "crashes": random.poisson(1 + harm * (day >= harmful_from) * treated * ANDROID),
         }))  # fmt: skip
     workspace.put("events", pd.concat(days))
 
@@ -61,6 +61,40 @@ def test_a_breach_exits_with_5_and_holds_the_ramp_until_it_is_overridden(workspa
     assert "Fixed in 8.1" in workspace.read("abnet_runs").details.iloc[-1]
 
 
+def test_neither_dropping_a_guardrail_nor_one_phase_clears_a_breach(workspace):
+    keys = KEYS | {"design": RAMP}
+    run(path := workspace.write_spec(**keys), "assign", 1)
+    live(workspace, harm=2)
+    assert (
+        run(workspace.write_spec("less.yaml", **keys | {"metrics": [GOAL]}), "analyze", 4)[0] == 0
+    )
+    assert "nothing of the guardrail" in run(path, "assign", 6)[1]["notes"][0]
+    assert run(path, "analyze", 5)[0] == 5
+    live(workspace)
+    assert run(path, "analyze", 6, "--phase", "1")[1]["decision"]["action"] == "inconclusive"
+    assert run(path, "assign", 6)[1]["phase"] == 1
+
+
+@pytest.mark.parametrize(
+    ("design", "crashes"),
+    [
+        (KEYS["design"], {"guardrail": 0.4}),
+        (
+            RAMP | {"ramp": [{"starts": on(12), "traffic": 1}]},
+            {"where": "crashes > 4", "aggregate": "any", "guardrail": 3},
+        ),
+    ],
+)
+def test_harm_that_comes_late_is_not_averaged_away(workspace, design, crashes):
+    path = workspace.write_spec(**KEYS | {"design": design, "metrics": [GOAL, CRASHES | crashes]})
+    for day in (1, 12):
+        run(path, "assign", day)
+    live(workspace, harm=3.2, harmful_from=12)
+    code, found = run(path, "analyze", 16)
+    assert (code, found["decision"]["action"]) == (5, "stop")
+    assert "going by the days from" in found["decision"]["reasons"][0]
+
+
 def test_a_failed_check_holds_the_ramp_until_an_analysis_passes(workspace):
     path = workspace.write_spec(**KEYS | {"design": RAMP})
     run(path, "assign", 1)
@@ -80,6 +114,7 @@ def test_a_failed_check_holds_the_ramp_until_an_analysis_passes(workspace):
         ([GOAL, {"name": "crashes"}], "stop"),
         ([{"name": "crashes", "better": "higher"}, GOAL], "stop"),
         ([GOAL], "inconclusive"),
+        ([GOAL, CRASHES | {"value": "n", "where": "n < 0 OR n >= 0"}], "inconclusive"),
     ],
 )
 def test_the_rule_is_frozen_with_the_plan(workspace, metrics, action):

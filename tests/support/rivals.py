@@ -53,7 +53,8 @@ class Rivals:
             workspace, spec = self._running()
             first = workspace.assignments()
             for command in ("assign", *self.random.permutation(["pause", "launch"]), "stop"):
-                job, before = _job(command, spec), len(_published(workspace))
+                before = len(_published(workspace))
+                job = _job(command, spec)
                 job.starts_writing()
                 time.sleep(self.random.uniform(0, self.seconds[command]))
                 job.process.kill()

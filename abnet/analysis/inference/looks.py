@@ -33,6 +33,11 @@ def share_of_harm(look: Look | None) -> float:
     return _open_ended(look.earlier_days + look.day, HARM_HALF_SPENT_DAYS) if look else 1.0
 
 
+def share_of_breach(look: Look | None) -> float:
+    """A breach is shown by harm's own schedule or by the ordinary interval, whichever is easier."""
+    return max(share_of_harm(look), share_of_error(look))
+
+
 def _open_ended(day: int, half_spent: int) -> float:
     return half_spent / ((day + half_spent - 1) * (day + half_spent))
 

@@ -19,7 +19,7 @@ def gated(
     store: Store, before: ExperimentRecord, advanced: ExperimentRecord, override: str | None
 ) -> Gated:
     is_rising = 0 < len(before.phases) < len(advanced.phases)
-    if not (is_rising and (obstacle := _obstacle(store, before.name))):
+    if not (is_rising and (obstacle := _obstacle(store, before))):
         return Gated(advanced)
     step = f"{advanced.phases[-1].traffic * 100:g}% of traffic"
     if override:
@@ -31,13 +31,19 @@ def gated(
     )
 
 
-def _obstacle(store: Store, name: str) -> str | None:
-    """What the current analysis shows that more users should be spared."""
-    for run in store.runs(Command.ANALYZE, name)[-1:]:
+def _obstacle(store: Store, experiment: ExperimentRecord) -> str | None:
+    """What the current analysis shows that more users should be spared. One of a single phase can
+    hold the ramp, but cannot clear what the last of the whole ramp showed."""
+    found = []
+    for run in reversed(store.runs(Command.ANALYZE, experiment.name)):
         details = store.details(run)
-        failed = [check["name"] for check in details["health"] if check["status"] == "fail"]
-        breached = [g["metric"] for g in details.get("guardrails", ()) if g["status"] == "breached"]
-        found = [f"a breach of the guardrail {metric!r}" for metric in dict.fromkeys(breached)]
-        found += [f"the failed check {check}" for check in dict.fromkeys(failed)]
-        return " and ".join(found) or None
-    return None
+        statuses = [(each["metric"], each["status"]) for each in details.get("guardrails", ())]
+        found += [f"a breach of the guardrail {m!r}" for m, was in statuses if was == "breached"]
+        found += [
+            f"the failed check {c['name']}" for c in details["health"] if c["status"] == "fail"
+        ]
+        guarded = (name for name, rule in experiment.plan.rule.items() if rule.guardrail)
+        found += [f"nothing of the guardrail {m!r}" for m in guarded if m not in dict(statuses)]
+        if not details.get("is_one_phase"):
+            break
+    return " and ".join(dict.fromkeys(found)) or None

@@ -12,7 +12,13 @@ from abnet.analysis.results import Check
 from abnet.design.assignment import Assignment
 from abnet.experiment.phases import PhaseWindow, moment_text
 from abnet.experiment.record import ExperimentRecord, member_counts
-from abnet.experiment.settings import FROZEN_OPTIONS, analysis_plan, changed_keys, with_frozen_rule
+from abnet.experiment.settings import (
+    FROZEN_OPTIONS,
+    analysis_plan,
+    changed_keys,
+    is_redefined,
+    with_frozen_rule,
+)
 from abnet.experiment.timeline import Timeline
 from abnet.graph.ids import TEXT, locate
 from abnet.report.context import dates
@@ -92,8 +98,7 @@ def kept_to_plan(experiment: ExperimentRecord, spec: Spec) -> Iterator[Check]:
         changed += [
             f"metric {name!r}" + " (removed)" * (name not in now.metrics)
             for name in now.metrics | frozen.metrics
-            if frozen.metrics.get(name) != now.metrics.get(name)
-            or (frozen.forms and frozen.forms.get(name) != (now.forms or {}).get(name))
+            if is_redefined(name, frozen, now)
         ]
         if list(frozen.metrics)[:1] != list(now.metrics)[:1]:
             changed.append("which metric comes first")

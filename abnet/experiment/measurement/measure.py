@@ -49,9 +49,10 @@ def measure(
     )
     doubt = doubt_pre_period(spec, backend.store.warehouse, cohort.assignment, window)
     asked = replace(
-        _question(spec, window, over_time=over_time),
+        _question(spec, window, over_time=over_time, goal=subjects.decided_by[:1]),
         frozen_columns=subjects.frozen_columns,
         decided_by=subjects.decided_by,
+        reservations=subjects.reservations,
     )
     outcomes = reader.read(replace(asked, pre_period=None) if doubt else asked)
     if not outcomes.spans:
@@ -100,11 +101,14 @@ def measure(
     return replace(results, health=health, notes=notes, rows=rows, new_users=new.rows), window
 
 
-def _question(spec: Spec, window: PhaseWindow, *, over_time: bool) -> Estimand[SpecMetric]:
+def _question(
+    spec: Spec, window: PhaseWindow, *, over_time: bool, goal: tuple[str, ...] = ()
+) -> Estimand[SpecMetric]:
     """Phases are further periods, so that one reading of the events serves them all."""
     # A window from entry is not cut into the experiment's days.
     daily = tuple(each for each in spec.metrics if not each.window)
-    phases, first = window.split(), tuple(each for each in spec.metrics[:1] if each in daily)
+    main = Estimand(spec.metrics, decided_by=goal).goal
+    phases, first = window.split(), (main,) * (main in daily)
     # The days that are compared share an assignment, and only the latest tell what will last.
     trend = None if window.is_superseded or not first else early_and_late(window.last_stretch)
     # A quantile of events would take a query for each period.

@@ -16,12 +16,14 @@ from abnet.experiment.measurement.readout import holdout_notes, steady_readout
 from abnet.experiment.phases import PhaseWindow
 from abnet.experiment.record import ExperimentRecord, member_counts
 from abnet.experiment.schedule import Schedule
-from abnet.experiment.settings import decided_by, with_frozen_rule
+from abnet.experiment.settings import decided_by, rule_reservations, with_frozen_rule
 from abnet.graph.ties import EdgeCounts
 from abnet.sources.users import load_assignment
 from abnet.spec.experiment import Spec
 from abnet.store.store import Store
 from abnet.store.tables import Command
+
+ONE_PHASE = "This is one phase of a ramp that goes on. Decide on the analysis of all its phases."
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,7 @@ class Subjects:
     """None for an experiment that was randomized elsewhere."""
     frozen_columns: tuple[str, ...] = ()
     decided_by: tuple[str, ...] = ()
+    reservations: tuple[str, ...] = ()
 
     def cohort_in(self, phase: int) -> Cohort:
         """`cohort` has the arms of the window's last phase, and this those of any."""
@@ -89,6 +92,7 @@ def drawn_subjects(backend: Backend, experiment: ExperimentRecord, window: Phase
         schedule,
         tuple(name for name, _ in details["graph"]["traits"]),
         decided_by(experiment.plan),
+        (*rule_reservations(spec, experiment.plan), *[ONE_PHASE] * window.is_followed),
     )
 
 
