@@ -8,8 +8,9 @@ SPARK_TESTS := tests/spark/test_spark.py tests/spark/test_migration.py
 demo: $(VENV)/.base
 	$(BIN)/abnet demo
 
+# Each worker has a core, so idle BLAS threads would only spin on the others'.
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore ,$(SPARK_TESTS))
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore ,$(SPARK_TESTS))
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -34,6 +35,7 @@ def _once_free(
 ) -> Callable[Concatenate["SQLite", Arguments], Result]:
     """Each step is one transaction, so one that met a lock can be run again."""
 
+    @wraps(step)
     def patient(self: "SQLite", /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
         began = time.monotonic()
         while True:
