@@ -2,15 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SPARK_TESTS := tests/spark/test_spark.py tests/spark/test_migration.py
+HISTORY_TESTS := $(patsubst %,tests/jobs/test_%.py,erase faults format migrations quarter)
 
-.PHONY: demo test lint test-integrations test-snowflake test-bigquery test-generic test-growthbook test-spark
+.PHONY: demo test lint test-integrations test-snowflake test-bigquery test-generic test-growthbook test-spark test-histories
 
 demo: $(VENV)/.base
 	$(BIN)/abnet demo
 
 # Each worker has a core, so idle BLAS threads would only spin on the others'.
 test: $(VENV)/.test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore ,$(SPARK_TESTS))
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore ,$(SPARK_TESTS) $(HISTORY_TESTS))
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -21,13 +22,17 @@ lint: $(VENV)/.test $(VENV)/.lint
 # The stand-ins and GrowthBook's statistics pin libraries differently, so each has an environment.
 ENGINE_TESTS ?= tests/adapters tests/sources tests/jobs/test_export.py
 
-test-integrations: test-spark test-bigquery test-snowflake test-growthbook test-generic
+test-integrations: test-spark test-histories test-bigquery test-snowflake test-growthbook test-generic
 
 test-snowflake test-bigquery: test-%: $(VENV)/%/.ready
 	$(VENV)/$*/bin/python -m pytest --engines $* -k $* $(ENGINE_TESTS)
 
 test-spark: $(VENV)/.test
 	$(BIN)/pytest $(SPARK_TESTS)
+
+# Kills, races, erasures, migrations and a whole quarter, on each local engine.
+test-histories: $(VENV)/.test
+	$(BIN)/pytest $(HISTORY_TESTS)
 
 test-generic: $(VENV)/.test
 	$(BIN)/pytest --engines generic -k generic $(ENGINE_TESTS)
